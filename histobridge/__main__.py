@@ -1,0 +1,3 @@
+from histobridge.cli.main import main
+
+main()

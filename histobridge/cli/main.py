@@ -1,0 +1,82 @@
+"""The `histobridge` program: its commands, and how failures reach the user."""
+
+import io
+import logging
+import signal
+import sys
+from importlib import import_module
+
+import typer
+
+from histobridge.errors import HistobridgeError, UsageError
+
+# Each is a module of this package with a function `command`.
+COMMANDS = (
+    "demo",
+    "info",
+    "convert",
+    "import-xml",
+    "import-qupath",
+    "import-masks",
+    "rasterize",
+    "vectorize",
+    "train",
+    "segment",
+    "evaluate",
+    "report",
+)
+
+
+class _StderrHandler(logging.Handler):
+    """Looks up sys.stderr for every line, because a progress bar replaces it while it shows."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        prefix = f"{record.levelname.lower()}: " if record.levelno >= logging.WARNING else ""
+        print(prefix + record.getMessage(), file=sys.stderr)
+
+
+def build_app() -> typer.Typer:
+    app = typer.Typer(
+        help="From ImageScope and QuPath annotations to trained models, and back as polygons.",
+        add_completion=False,
+        no_args_is_help=True,
+        pretty_exceptions_enable=False,
+        rich_markup_mode=None,
+    )
+    for name in COMMANDS:
+        try:  # TEMPORARY until every command exists
+            app.command(name)(import_module(f"histobridge.cli.{name.replace('-', '_')}").command)
+        except ModuleNotFoundError:
+            app.command(name)(lambda: None)
+    return app
+
+
+def run(arguments: list[str]) -> int:
+    """Run one command in this process and return its exit status."""
+    log = logging.getLogger("histobridge")
+    log.handlers = [_StderrHandler()]
+    log.setLevel(logging.INFO)
+    try:
+        build_app()(arguments, prog_name="histobridge")
+    except SystemExit as finished:
+        return finished.code if finished.code in (0, 2) else 1  # type: ignore[return-value]
+    except HistobridgeError as error:
+        log.error("%s", error)
+        return 2 if isinstance(error, UsageError) else 1
+    except OSError as error:
+        log.error(
+            "%s: %s. Check the path, its permissions and the free space.",
+            error.filename or "a file operation failed",
+            error.strerror or error,
+        )
+        return 1
+    return 0
+
+
+def main() -> None:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="replace")  # legacy Windows consoles lack many letters
+    # A scheduler's SIGTERM unwinds like Ctrl-C, which removes partial files.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    sys.exit(run(sys.argv[1:]))
