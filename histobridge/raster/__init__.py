@@ -1,0 +1,1 @@
+"""Slides, masks and rasterised polygons, all read by window."""
