@@ -1,0 +1,1 @@
+"""Aperio ImageScope XML, and HALO's close relative of it."""

@@ -1,0 +1,110 @@
+"""Naming, merging and colouring classes."""
+
+import unicodedata
+from collections.abc import Mapping
+from dataclasses import replace
+
+import numpy as np
+
+from histobridge.annotations import UNCLASSIFIED, Annotations, Color, class_key
+from histobridge.errors import UsageError
+from histobridge.formats.text import sentences
+
+CLASS_SOURCES = ("auto", "layer", "attribute", "text", "name", "id", "color")
+UNCLASSIFIED_LABEL = "Unclassified"
+
+
+def unnamed_layer_class(layer_id: str | int) -> str:
+    """The class of the objects in a layer that has no name."""
+    return f"Layer {layer_id}"
+
+
+def tidy_name(name: str) -> str:
+    """One line with single spaces: QuPath refuses a class with a tab or a line break."""
+    return " ".join(unicodedata.normalize("NFC", name).split())
+
+
+def class_parts(name: str) -> list[str]:
+    """A derived class's names from the most general, as in 'Tumor: Positive'."""
+    return list(filter(None, map(tidy_name, name.split(":"))))
+
+
+def argb(rgb: int) -> int:
+    """An opaque colour as Java's signed integer."""
+    return rgb - (1 << 24)
+
+
+def packed(color: Color) -> int:
+    return int(color[0]) << 16 | int(color[1]) << 8 | int(color[2])
+
+
+def unpacked(rgb: int) -> Color:
+    return rgb >> 16 & 255, rgb >> 8 & 255, rgb & 255
+
+
+def merge_spellings(annotations: Annotations) -> Annotations:
+    """Give names that differ only in case or spacing the spelling that comes first."""
+    first: dict[str, str] = {}
+    spelling = {
+        name: first.setdefault(class_key(name), tidy_name(name)) for name in annotations.class_names
+    }
+    if all(old == new for old, new in spelling.items()):
+        return annotations
+    colors: dict[str, Color] = {}
+    for name, color in annotations.colors.items():
+        if spelling.get(name):
+            colors.setdefault(spelling[name], color)
+    classes = np.array([spelling.get(name, name) for name in annotations.classes], object)
+    return replace(annotations, classes=classes, colors=colors).with_notes(
+        *(
+            f"Read the class '{tidy_name(old)}' as '{new}'."
+            for old, new in spelling.items()
+            if tidy_name(old) != new
+        )
+    )
+
+
+def rename_classes(annotations: Annotations, renames: Mapping[str, str]) -> Annotations:
+    """Rename or merge classes. Each key is a class in any spelling, a layer Id or 'Unclassified'.
+
+    A new name takes the place and the colour of the first class that it replaces.
+    """
+    if not renames:
+        return annotations
+    by_class = {class_key(unnamed_layer_class(old)): new for old, new in renames.items()}
+    by_class |= {class_key(old): new for old, new in renames.items()}
+
+    def renamed(name: str, layer: str) -> str:
+        return by_class.get(class_key(name or UNCLASSIFIED_LABEL), renames.get(layer, name))
+
+    sources = list(zip(annotations.classes, annotations.layers, strict=True))
+    target = {source: renamed(*source) for source in dict.fromkeys(sources)}
+    colors: dict[str, Color] = {}
+    for name, color in annotations.colors.items():
+        heirs = [new for (old, _), new in target.items() if old == name] or [renamed(name, "")]
+        for heir in heirs:
+            colors.setdefault(heir, color)
+    colors.pop(UNCLASSIFIED, None)
+    classes = np.array([target[source] for source in sources], object)
+    merged = merge_spellings(replace(annotations, classes=classes, colors=colors))
+    return replace(merged, notes=annotations.notes)
+
+
+def check_class_source(class_from: str) -> None:
+    if class_from not in CLASS_SOURCES:
+        raise UsageError(f"--class-from takes {', '.join(CLASS_SOURCES)}, not '{class_from}'.")
+
+
+def classified(annotations: Annotations, class_from: str) -> Annotations:
+    """Take classes from names if asked to, or say that names are there to be taken."""
+    named = annotations.names != ""
+    if class_from in ("name", "text"):
+        classes = np.where(named, annotations.names, annotations.classes)
+        return merge_spellings(replace(annotations, classes=classes))
+    classless = sum(
+        name in ("", unnamed_layer_class(layer))
+        for name, layer in zip(annotations.classes[named], annotations.layers[named], strict=True)
+    )
+    offer = "Found {} with a name but no class. To use names as classes, pass --class-from name."
+    offers = sentences({offer: classless}) if class_from == "auto" else []
+    return merge_spellings(annotations).with_notes(*offers)

@@ -1,0 +1,196 @@
+"""Reading every dialect of QuPath's GeoJSON."""
+
+import re
+from collections import Counter
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from histobridge.annotations import UNCLASSIFIED, Annotations, Color
+from histobridge.errors import InputError
+from histobridge.formats.classes import packed, unpacked
+from histobridge.formats.frames import Offset
+from histobridge.formats.geojson.geometries import GEOMETRY_TYPES, GeometryColumn
+from histobridge.formats.geojson.schema import (
+    Collection,
+    Feature,
+    FileExtras,
+    Geometry,
+    ObjectExtras,
+    Properties,
+)
+from histobridge.formats.geometry import repaired
+from histobridge.formats.marks import MISSING_CORE_KEY, from_stored_metadata
+from histobridge.formats.measurements import MeasurementColumns
+from histobridge.formats.text import sentences
+from histobridge.formats.xml import html_color
+from histobridge.slide_info import plausible_mpp
+
+_KINDS = {
+    "PathAnnotationObject": "annotation",
+    "PathDetectionObject": "detection",
+    "PathCellObject": "cell",
+    "PathTileObject": "tile",
+    "TMACoreObject": "tma_core",
+    "PathRootObject": "root",
+    "tmaCore": "tma_core",
+}
+_KINDS |= {kind: kind for kind in _KINDS.values()}
+_COLUMNS = "classes names ids kinds shapes layers parents planes locked object_colors metadata"
+_STRING_OR_NAN = re.compile(rb'"(?:[^"\\]++|\\.)*+"|(-?Infinity|NaN)')
+_NO_PROPERTIES, _NO_EXTRAS = Properties(), ObjectExtras()
+
+_decode_top = msgspec.json.Decoder(Collection | list[msgspec.Raw]).decode
+_decode_feature = msgspec.json.Decoder(Feature, strict=False).decode
+
+
+def read_geojson(path: Path, text: bytes) -> tuple[Annotations, Offset | None]:
+    """The objects in the file's own frame, and that frame's origin if the file states it."""
+    features, extras = _top_level(path, text)
+    objects = _Objects(dict(extras.classes) if extras else {})
+    for number, raw in enumerate(features, 1):
+        try:
+            feature = _decode_feature(raw)
+            if feature.type in GEOMETRY_TYPES:
+                feature.geometry = msgspec.json.decode(raw, type=Geometry)
+            elif feature.type != "Feature":
+                raise ValueError(f"{feature.type!r} is not a Feature")
+            objects.add(feature, -1)
+        except (ValueError, msgspec.ValidationError) as error:
+            raise ValueError(f"feature {number}: {error}") from None
+    annotations = repaired(from_stored_metadata(objects.annotations()))
+    if extras:
+        return replace(annotations, mpp=plausible_mpp(extras.mpp)), extras.origin
+    return annotations, None
+
+
+def _top_level(path: Path, text: bytes) -> tuple[list[Any], FileExtras | None]:
+    try:
+        top = _decode_top(text)
+    except msgspec.DecodeError:
+        # Before 0.5, QuPath writes NaN and Infinity without quotes, which is not JSON.
+        text = _STRING_OR_NAN.sub(lambda m: b'"%b"' % m[1] if m[1] else m[0], text)
+        top = _decode_top(text)
+    if isinstance(top, list):
+        return top, None
+    if top.features is not None:
+        return top.features, top.histobridge
+    if top.type == "Feature" or top.type in GEOMETRY_TYPES:
+        return [text], None
+    raise InputError(path, "this JSON is not GeoJSON", "In QuPath, export objects as GeoJSON")
+
+
+class _Objects:
+    def __init__(self, colors: dict[str, Color]) -> None:
+        self.colors = colors
+        self.rows: list[tuple[Any, ...]] = []
+        self.parent_ids: dict[int, str] = {}
+        self.geometries, self.nuclei = GeometryColumn(), GeometryColumn()
+        self.measurements = MeasurementColumns()
+        self.events: Counter[str] = Counter()
+
+    def add(self, feature: Feature, parent: int) -> None:
+        properties = feature.properties or _NO_PROPERTIES
+        # QuPath 0.2 keeps the type of object in `id`.
+        stated = properties.objectType or properties.object_type or properties.type or feature.id
+        kind = _KINDS.get(str(stated), "annotation")
+        if kind != "root":
+            self._add_row(feature, properties, kind, parent)
+            parent = len(self.rows) - 1
+        children = properties.childObjects or []
+        if isinstance(properties.children, list):
+            nested = [child for child in properties.children if isinstance(child, dict)]
+            children = [_decode_feature(msgspec.json.encode(child)) for child in nested]
+        for child in children:
+            self.add(child, parent)
+
+    def _add_row(self, feature: Feature, properties: Properties, kind: str, parent: int) -> None:
+        row, geometry = len(self.rows), feature.geometry
+        extras = properties.histobridge or _NO_EXTRAS
+        if geometry:
+            self.geometries.add(row, geometry)
+            if geometry.type == "GeometryCollection":
+                self.events["Kept only the largest kind of shape in {} of mixed geometry."] += 1
+        if feature.nucleus_geometry:
+            self.nuclei.add(row, feature.nucleus_geometry)
+        if properties.measurements:
+            self._add_measurements(row, properties.measurements)
+        if extras.parent:
+            self.parent_ids[row] = extras.parent
+        metadata = {k: str(v) for k, v in (properties.metadata or {}).items() if v is not None}
+        if properties.isMissing:
+            metadata[MISSING_CORE_KEY] = "true"
+        plane = geometry.plane if geometry else None
+        self.rows.append(
+            (
+                self._class_of(properties.classification),
+                "" if properties.name is None else str(properties.name),
+                "" if feature.id is None or feature.id in _KINDS else str(feature.id),
+                kind,
+                "ellipse" if geometry and geometry.is_ellipse else extras.shape,
+                extras.layer,
+                parent,
+                (plane.c, plane.z, plane.t) if plane else (-1, 0, 0),
+                bool(properties.isLocked),
+                _rgb(properties.colorRGB if properties.color is None else properties.color),
+                metadata or None,
+            )
+        )
+
+    def _add_measurements(self, row: int, values: dict[str, Any] | list[dict[str, Any]]) -> None:
+        if isinstance(values, list):
+            values = {str(entry["name"]): entry.get("value") for entry in values}
+        try:
+            numbers = list(map(float, values.values()))
+        except (TypeError, ValueError):
+            numbers = [_number_or_nan(value) for value in values.values()]
+            self.events["Skipped measurements that are not numbers on {}."] += 1
+        self.measurements.add(row, tuple(values), numbers)
+
+    def _class_of(self, classification: str | dict[str, Any] | list[str] | None) -> str:
+        if not isinstance(classification, dict):
+            names = classification if isinstance(classification, list) else [classification or ""]
+            return ": ".join(names)
+        name = ": ".join(classification.get("names") or ()) or classification.get("name")
+        name = UNCLASSIFIED if name is None else str(name)
+        if parent := classification.get("parentClass"):
+            name = ": ".join(filter(None, [_Objects({})._class_of(parent), name]))
+        if name and name not in self.colors:
+            rgb = _rgb(classification.get("color", classification.get("colorRGB")))
+            if rgb >= 0:
+                self.colors[name] = unpacked(rgb)
+        return name
+
+    def annotations(self) -> Annotations:
+        count = len(self.rows)
+        result = Annotations.of(
+            self.geometries.column(count),
+            nuclei=self.nuclei.column(count),
+            measurements=self.measurements.columns(count),
+            colors=self.colors,
+            notes=sentences(self.events),
+            **dict(zip(_COLUMNS.split(), zip(*self.rows, strict=True), strict=False)),
+        )
+        row_of = {object_id: row for row, object_id in enumerate(result.ids)}
+        for row, parent_id in self.parent_ids.items():
+            result.parents[row] = row_of.get(parent_id, -1)
+        return result
+
+
+def _rgb(color: Any) -> int:
+    if isinstance(color, list) and len(color) >= 3:
+        red, green, blue = (int(channel) & 255 for channel in color[:3])
+        return packed((red, green, blue))
+    if isinstance(color, str):
+        return html_color(color)
+    return color & 0xFFFFFF if isinstance(color, int) else -1
+
+
+def _number_or_nan(value: Any) -> float:
+    try:
+        return float(value)
+    except (TypeError, ValueError):
+        return np.nan

@@ -1,0 +1,65 @@
+"""The members that we read and write. QuPath ignores those named 'histobridge'."""
+
+from typing import Any
+
+from msgspec import Raw, Struct
+
+from histobridge.annotations import Color
+
+
+class Plane(Struct):
+    c: int = -1
+    z: int = 0
+    t: int = 0
+
+
+class Geometry(Struct, omit_defaults=True, rename="camel"):
+    type: str
+    coordinates: Raw = Raw(b"[]")
+    geometries: "list[Geometry] | None" = None
+    is_ellipse: bool = False
+    plane: Plane | None = None
+
+
+class ObjectExtras(Struct, omit_defaults=True):
+    shape: str = ""
+    layer: str = ""
+    parent: str = ""
+
+
+class Properties(Struct, omit_defaults=True):
+    objectType: str | None = None
+    object_type: str | None = None
+    type: Any = None
+    name: str | int | float | None = None
+    color: Any = None
+    colorRGB: int | None = None
+    classification: str | dict[str, Any] | list[str] | None = None
+    isLocked: bool | None = None
+    isMissing: bool | None = None
+    measurements: dict[str, Any] | list[dict[str, Any]] | None = None
+    metadata: dict[str, Any] | None = None
+    childObjects: "list[Feature] | None" = None
+    children: Any = None
+    histobridge: ObjectExtras | None = None
+
+
+class Feature(Struct, omit_defaults=True, rename="camel"):
+    type: str
+    id: str | int | float | None = None
+    geometry: Geometry | None = None
+    nucleus_geometry: Geometry | None = None
+    properties: Properties | None = None
+
+
+class FileExtras(Struct, omit_defaults=True):
+    origin: tuple[float, float]
+    """The position of the file's (0, 0) in the whole image."""
+    classes: dict[str, Color] = {}
+    mpp: float | None = None
+
+
+class Collection(Struct):
+    type: str = ""
+    features: list[Raw] | None = None
+    histobridge: FileExtras | None = None

@@ -1,0 +1,118 @@
+"""Writing GeoJSON that every QuPath imports. One bad feature would fail the whole file."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import shapely
+from msgspec import Raw
+from msgspec.json import encode
+
+from histobridge.annotations import Annotations
+from histobridge.formats.classes import class_parts, packed, tidy_name, unpacked
+from histobridge.formats.frames import Offset
+from histobridge.formats.geojson.schema import (
+    Feature,
+    FileExtras,
+    Geometry,
+    ObjectExtras,
+    Plane,
+    Properties,
+)
+from histobridge.formats.geometry import Geometries, batches, vertex_lists
+from histobridge.formats.marks import MISSING_CORE_KEY, stored_metadata
+from histobridge.formats.measurements import count_infinite, measurement_rows
+from histobridge.formats.text import sentences
+
+
+def geojson(annotations: Annotations, origin: Offset) -> Iterator[bytes]:
+    """A FeatureCollection in pieces, one feature to a line."""
+    colors = {name: _color(annotations, name) for name in annotations.class_names}
+    extras = FileExtras(origin, colors, annotations.mpp and float(annotations.mpp))
+    yield b'{"type":"FeatureCollection","histobridge":%b,"features":[' % encode(extras)
+    for row, feature in enumerate(_features(annotations)):
+        yield (b",\n" if row else b"\n") + encode(feature)
+    yield b"\n]}\n"
+
+
+def geojson_losses(annotations: Annotations) -> list[str]:
+    return sentences({"Left out infinite measurements of {}.": count_infinite(annotations)})
+
+
+def _color(annotations: Annotations, name: str) -> tuple[int, int, int]:
+    return unpacked(packed(annotations.color_of(name)))
+
+
+def _spelling(name: str) -> str:
+    """QuPath splits a name at its colons and refuses an empty part."""
+    parts = class_parts(name)
+    return tidy_name(name) if len(parts) > name.count(":") else ": ".join(parts)
+
+
+def _features(annotations: Annotations) -> Iterator[Feature]:
+    a = annotations
+    # From 0.4, QuPath refuses a class that has no colour.
+    classes = {
+        name: {"name": _spelling(name), "color": _color(a, name)}
+        for name in a.class_names
+        if class_parts(name)
+    }
+    for row, (geometry, nucleus, measurements, metadata, plane) in enumerate(
+        zip(
+            _geometries(a.geometries),
+            _geometries(a.nuclei),
+            measurement_rows(a),
+            stored_metadata(a),
+            a.planes.tolist(),
+            strict=True,
+        )
+    ):
+        assert geometry is not None
+        geometry.is_ellipse = a.shapes[row] == "ellipse"
+        for part in (geometry, nucleus):
+            if part and plane != [-1, 0, 0]:
+                part.plane = Plane(*plane)
+        extras = ObjectExtras(
+            shape="" if geometry.is_ellipse else a.shapes[row],
+            layer=a.layers[row],
+            parent=a.ids[a.parents[row]] if a.parents[row] >= 0 else "",
+        )
+        is_core = a.kinds[row] == "tma_core"
+        properties = Properties(
+            objectType="tmaCore" if is_core else a.kinds[row],
+            name=a.names[row] or None,
+            color=unpacked(int(a.object_colors[row])) if a.object_colors[row] >= 0 else None,
+            classification=classes.get(a.classes[row]),
+            isLocked=True if a.locked[row] else None,
+            isMissing=MISSING_CORE_KEY in (metadata or ()) if is_core else None,
+            measurements=measurements or None,
+            metadata=metadata or None,
+            histobridge=extras if extras.shape or extras.layer or extras.parent else None,
+        )
+        yield Feature("Feature", a.ids[row] or None, geometry, nucleus, properties)
+
+
+def _geometries(geometries: Geometries) -> Iterator[Geometry | None]:
+    for rows in batches(len(geometries)):
+        batch = geometries[rows]
+        one_ring = (shapely.get_type_id(batch) == shapely.GeometryType.POLYGON) & (
+            shapely.get_num_interior_rings(batch) == 0
+        )
+        for geometry, ring in zip(
+            batch, vertex_lists(np.where(one_ring, batch, None)), strict=True
+        ):
+            if ring:
+                yield Geometry("Polygon", Raw(encode([ring])))
+            elif geometry is None:
+                yield None
+            else:
+                yield Geometry(geometry.geom_type, Raw(encode(_coordinates(geometry))))
+
+
+def _coordinates(geometry: shapely.Geometry) -> Any:
+    if geometry.geom_type.startswith("Multi"):
+        return [_coordinates(part) for part in shapely.get_parts(geometry)]
+    if geometry.geom_type == "Polygon":
+        return vertex_lists(shapely.get_rings(geometry))
+    points = shapely.get_coordinates(geometry).tolist()
+    return points[0] if geometry.geom_type == "Point" else points

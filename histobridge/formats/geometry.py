@@ -1,0 +1,181 @@
+"""From the vertices that viewers store to valid geometries, and back."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import reduce
+from typing import Any
+
+import numpy as np
+import shapely
+from numpy.typing import NDArray
+from shapely import GeometryType
+
+from histobridge.annotations import Annotations
+from histobridge.formats.text import sentences
+
+Geometries = NDArray[np.object_]
+Points = NDArray[np.float64]
+
+DECIMALS = 2
+MAX_COORDINATE = 1e9
+
+# With 128 sides an ellipse keeps its exact bounds and all but 0.04% of its area.
+_ANGLES = np.linspace(0, 2 * np.pi, 128, endpoint=False)
+_UNIT_CIRCLE = np.column_stack([np.cos(_ANGLES), np.sin(_ANGLES)]).round(12)
+
+
+def checked(points: Points) -> Points:
+    if len(points) and not np.abs(points).max() < MAX_COORDINATE:
+        raise ValueError(f"a coordinate is not a number below {MAX_COORDINATE:,.0f}")
+    return points
+
+
+def outlines(points: Points, counts: Sequence[int] | NDArray[np.intp]) -> Geometries:
+    """A polygon, not yet repaired, for each run of `counts` points. Too few make a line."""
+    counts = np.asarray(counts, np.intp)
+    ends = np.cumsum(counts)
+    closable = counts >= 3
+    result = np.full(len(counts), None, object)
+    checked(points)
+    if closable.any():
+        result[closable] = shapely.polygons(
+            shapely.linearrings(
+                points if closable.all() else points[np.repeat(closable, counts)],
+                indices=np.repeat(np.arange(closable.sum()), counts[closable]),
+            )
+        )
+    for row in np.flatnonzero(~closable):
+        result[row] = drawn("line", points[ends[row] - counts[row] : ends[row]])
+    return result
+
+
+def drawn(tool: str, points: Points) -> shapely.Geometry | None:
+    """What a tool other than the pen makes of its vertices, or None when there are none."""
+    if not len(checked(points)):
+        return None
+    if len(points) == 1:
+        return shapely.Point(points[0])
+    if tool == "points":
+        return shapely.multipoints(points)
+    low, high = points.min(axis=0), points.max(axis=0)
+    if tool == "ellipse":
+        return shapely.polygons((low + high) / 2 + _UNIT_CIRCLE * (high - low) / 2)
+    if tool == "rectangle":
+        return shapely.polygons([low, (high[0], low[1]), high, (low[0], high[1])])
+    return shapely.linestrings(points)
+
+
+def drawings(tools: Sequence[str], vertices: Sequence[Points]) -> Geometries:
+    """Geometries from polygon, rectangle, ellipse, points, line, ruler and arrow tools."""
+    result = np.full(len(tools), None, object)
+    pen_rows = []
+    for row, (tool, points) in enumerate(zip(tools, vertices, strict=True)):
+        # ImageScope calls some freehand outlines rectangles, so only two corners make a box.
+        if tool == "polygon" or (tool == "rectangle" and len(points) > 2):
+            pen_rows.append(row)
+        else:
+            result[row] = drawn(tool, points)
+    if pen_rows:
+        strokes = [vertices[row] for row in pen_rows]
+        result[pen_rows] = outlines(np.concatenate(strokes), [len(s) for s in strokes])
+    return result
+
+
+def made_valid(geometries: Geometries) -> Geometries:
+    """Keep every lobe of a self-crossing outline, as QuPath fills it. No area leaves a line."""
+    fixed = shapely.make_valid(geometries, method="structure", keep_collapsed=False)
+    flat = shapely.is_empty(fixed)
+    fixed[flat] = shapely.make_valid(geometries[flat], method="structure", keep_collapsed=True)
+    return fixed
+
+
+def repaired(annotations: Annotations) -> Annotations:
+    """Make every geometry valid, leave out objects that have none, and say so in the notes."""
+    geometries, broken = _repaired_column(annotations.geometries)
+    nuclei, broken_nuclei = _repaired_column(annotations.nuclei)
+    result = replace(annotations, geometries=geometries, nuclei=nuclei)
+    absent = shapely.is_missing(geometries)
+    counts = {
+        "Repaired {} whose outline crossed or touched itself.": (broken | broken_nuclei).sum(),
+        "Skipped {} with no coordinates.": absent.sum(),
+    }
+    return (result[~absent] if absent.any() else result).with_notes(*sentences(counts))
+
+
+def _repaired_column(geometries: Geometries) -> tuple[Geometries, NDArray[np.bool_]]:
+    geometries = geometries.copy()
+    broken = ~(shapely.is_valid(geometries) | shapely.is_missing(geometries))
+    geometries[broken] = made_valid(geometries[broken])
+    geometries[shapely.is_empty(geometries)] = None
+    return geometries, broken
+
+
+def single_parts(geometry: shapely.Geometry) -> Geometries:
+    """The polygons, lines and points in a geometry, however it groups them."""
+    parts = shapely.get_parts(geometry)
+    while (shapely.get_type_id(parts) >= GeometryType.MULTIPOINT).any():
+        parts = shapely.get_parts(parts)
+    return parts
+
+
+def of_one_kind(collection: shapely.Geometry) -> shapely.Geometry:
+    """The areas of a mixed collection, else its lines, else its points. QuPath takes no mix."""
+    parts = made_valid(single_parts(collection))
+    dimensions = shapely.get_dimensions(parts)
+    return shapely.union_all(parts[dimensions == dimensions.max(initial=0)])
+
+
+def even_odd(rings: Sequence[Points]) -> shapely.Geometry:
+    """The area of rings that do not say which of them are holes."""
+    areas = made_valid(drawings(["polygon"] * len(rings), rings))
+    solid = areas[shapely.area(areas) > 0]
+    return reduce(shapely.symmetric_difference, solid) if len(solid) else shapely.union_all(areas)
+
+
+def rounded(geometries: Geometries) -> Geometries:
+    """Valid geometries on the 0.01 px grid to which QuPath snaps, or None where none is left."""
+    geometries = geometries.copy()
+    for row in np.flatnonzero(shapely.get_type_id(geometries) == GeometryType.GEOMETRYCOLLECTION):
+        geometries[row] = of_one_kind(geometries[row])
+    for rows in batches(len(geometries)):
+        batch = geometries[rows]
+        points, owners = shapely.get_coordinates(batch, return_index=True)
+        off_grid = np.unique(owners[(points != points.round(DECIMALS)).any(axis=1)])
+        result = batch.copy()
+        result[off_grid] = shapely.transform(batch[off_grid], lambda xy: xy.round(DECIMALS))
+        broken = ~shapely.is_valid(result)
+        result[broken] = shapely.set_precision(made_valid(batch[broken]), 10**-DECIMALS)
+        # Without this the geometry would carry the grid into every later operation.
+        result[broken] = shapely.set_precision(result[broken], 0)
+        geometries[rows] = np.where(shapely.is_empty(result), None, result)
+    return geometries
+
+
+def true_shapes(annotations: Annotations) -> NDArray[np.object_]:
+    """The `shapes` column, without the tools that an edited or cut outline no longer fits."""
+    shapes = annotations.shapes.copy()
+    for row in np.flatnonzero(shapes != ""):
+        geometry, tool = annotations.geometries[row], shapes[row]
+        if tool in ("ruler", "arrow"):
+            fits = geometry.geom_type == "LineString" and len(geometry.coords) == 2
+        elif geometry.geom_type != "Polygon" or geometry.interiors:
+            fits = False
+        else:
+            ideal = drawn(tool, np.reshape(geometry.bounds, (2, 2)))
+            slack = 0.002 * geometry.area + 0.005 * geometry.length if tool == "ellipse" else 0
+            fits = shapely.area(shapely.symmetric_difference(geometry, ideal)) <= slack
+        if not fits:
+            shapes[row] = ""
+    return shapes
+
+
+def vertex_lists(geometries: Geometries) -> list[list[Any]]:
+    """Each geometry's [x, y] pairs as plain lists, ready to be encoded."""
+    points = (shapely.get_coordinates(geometries) + 0.0).tolist()  # adding zero turns -0 into 0
+    ends = np.cumsum(shapely.get_num_coordinates(geometries)).tolist()
+    return [points[start:end] for start, end in zip([0, *ends], ends, strict=False)]
+
+
+def batches(count: int, size: int = 2000) -> list[slice]:
+    """Slices that keep temporary copies of the coordinates small."""
+    return [slice(start, start + size) for start in range(0, count, size)]

@@ -1,0 +1,80 @@
+"""The mark that tells a prediction from a person's annotation, in QuPath's files.
+
+QuPath clears an object's measurements when it is reshaped, and 0.4 leaves metadata out of
+GeoJSON, but the id always stays. So a prediction has both a metadata entry and an id with a
+fixed beginning. The rest of the id is a hash of its class and outline.
+"""
+
+import hashlib
+import re
+from dataclasses import replace
+
+import numpy as np
+import shapely
+from numpy.typing import NDArray
+
+from histobridge.annotations import Annotations
+
+MARK_KEY = "histobridge"
+PREDICTED = "predicted"
+MISSING_CORE_KEY = "Missing core"
+DESCRIPTION_KEY = "ANNOTATION_DESCRIPTION"
+PREDICTED_ID_PREFIX = "b21d6e00"
+
+_UUID = re.compile(r"[0-9a-fA-F]{8}(-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}")
+
+
+def with_ids(annotations: Annotations) -> Annotations:
+    """Give every prediction and every parent a unique id that agrees with `predicted`."""
+    ids = annotations.ids.copy()
+    parents = set(annotations.parents.tolist())
+    taken: set[str] = set()
+    for row, (given, predicted) in enumerate(zip(ids, annotations.predicted, strict=True)):
+        if given in taken:
+            usable = False
+        elif predicted:
+            usable = bool(_UUID.fullmatch(given))
+        else:
+            usable = not given.startswith(PREDICTED_ID_PREFIX) if given else row not in parents
+        if not usable:
+            content = annotations.classes[row].encode() + shapely.to_wkb(
+                annotations.geometries[row]
+            )
+            ids[row] = _id_from(content, predicted)
+            if ids[row] in taken:
+                ids[row] = _id_from(content + str(row).encode(), predicted)
+        if ids[row]:
+            taken.add(ids[row])
+    return replace(annotations, ids=ids)
+
+
+def _id_from(content: bytes, predicted: bool) -> str:
+    digits = hashlib.sha256(content).hexdigest()
+    start = PREDICTED_ID_PREFIX if predicted else digits[:8]
+    return f"{start}-{digits[8:12]}-8{digits[13:16]}-8{digits[17:20]}-{digits[20:32]}"
+
+
+def stored_metadata(annotations: Annotations) -> NDArray[np.object_]:
+    """Each object's metadata as QuPath should hold it: with the mark, and an arrow's head."""
+    metadata = annotations.metadata.copy()
+    for row in np.flatnonzero(annotations.shapes == "arrow"):
+        metadata[row] = {"arrowhead": "<", **(metadata[row] or {})}
+    mark = {MARK_KEY: PREDICTED}
+    for row in np.flatnonzero(annotations.predicted):
+        metadata[row] = {**metadata[row], **mark} if metadata[row] else mark
+    return metadata
+
+
+def from_stored_metadata(annotations: Annotations) -> Annotations:
+    """The inverse of `stored_metadata`, which also knows a prediction by its id."""
+    predicted = np.array([text.startswith(PREDICTED_ID_PREFIX) for text in annotations.ids], bool)
+    metadata, shapes = annotations.metadata.copy(), annotations.shapes.copy()
+    for row in np.flatnonzero(metadata.astype(bool)):
+        entries = metadata[row]
+        predicted[row] |= entries.pop(MARK_KEY, None) == PREDICTED
+        if "arrowhead" in entries:
+            shapes[row] = "arrow"
+            if entries["arrowhead"] == "<":
+                del entries["arrowhead"]
+    metadata[~metadata.astype(bool)] = None
+    return replace(annotations, predicted=predicted, metadata=metadata, shapes=shapes)

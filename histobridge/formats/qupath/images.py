@@ -1,0 +1,110 @@
+"""The image that an entry shows, and where its pixels lie in the slide file."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from histobridge.annotations import Annotations
+from histobridge.errors import InputError
+from histobridge.formats.frames import bounds_origin
+from histobridge.slide_info import SlideInfo, plausible_mpp
+
+# These wrappers change colours or the pyramid, and move nothing.
+_IN_PLACE = (
+    *("channels", "color", "color_deconvolved", "normalized", "pyramidize", "swapRedBlue"),
+    *("typeConvert", "z_projected"),
+)
+_SUFFIXES_WITH_BOUNDS = (".mrxs", ".scn")
+
+
+@dataclass(frozen=True)
+class ImageView:
+    uri: str = ""
+    provider: str = ""
+    arguments: tuple[str, ...] = ()
+    file_size: tuple[int, int] | None = None
+    """The width and height that QuPath's reader gave for the file."""
+    crop_origin: tuple[int, int] = (0, 0)
+    is_cropped: bool = False
+    transform: str = ""
+    """The name of a transform that cannot be undone, if there is one."""
+    mpp: float | None = None
+
+    @classmethod
+    def of(cls, builder: dict[str, Any]) -> "ImageView":
+        """From QuPath's `serverBuilder`: a file's reader, inside any number of wrappers."""
+        mpp = _pixel_size(builder)
+        x = y = 0
+        wrappers = []
+        while (kind := builder.get("builderType", "uri")) != "uri":
+            wrappers.append(str(kind))
+            if kind == "cropped":
+                x, y = x + int(builder["region"]["x"]), y + int(builder["region"]["y"])
+            builder = builder.get("builder") or {}
+        metadata = builder.get("metadata")
+        return cls(
+            str(builder.get("uri", "")),
+            str(builder.get("providerClassName") or ""),
+            tuple(map(str, builder.get("args") or ())),
+            (int(metadata["width"]), int(metadata["height"])) if metadata else None,
+            (x, y),
+            "cropped" in wrappers,
+            next((kind for kind in wrappers if kind not in ("cropped", *_IN_PLACE)), ""),
+            mpp or _pixel_size(builder),
+        )
+
+    @property
+    def crops_to_bounds(self) -> bool:
+        """With no reader named, QuPath prefers OpenSlide for the formats that have bounds."""
+        uses_openslide = not self.provider or "openslide" in self.provider.lower()
+        return uses_openslide and "--no-crop" not in self.arguments
+
+    @property
+    def needs_slide(self) -> bool:
+        """True when only the slide can tell where the image's origin is."""
+        return self.crops_to_bounds and self.uri.lower().endswith(_SUFFIXES_WITH_BOUNDS)
+
+    @property
+    def series(self) -> str:
+        words = " ".join(self.arguments).replace("=", " ").split()
+        return "".join(words[words.index("--series") + 1 :][:1]) if "--series" in words else "0"
+
+    def origin(self, slide: SlideInfo | None, source: Path) -> tuple[float, float]:
+        """The position of the image's (0, 0) in the whole slide. `source` is named in errors."""
+        if self.transform:
+            raise InputError(
+                source,
+                f"the objects lie on a '{self.transform}' view, which cannot be undone",
+                "Annotate the original image, or export the view as an image of its own",
+            )
+        if slide is None:
+            return self.crop_origin
+        bounds = slide.bounds if self.crops_to_bounds else None
+        width, height = bounds[2:] if bounds else (slide.width, slide.height)
+        if self.series != "0" or self.file_size not in (None, (width, height)):
+            shown = "{} × {} px".format(*self.file_size) if self.file_size else "another image"
+            raise InputError(
+                source,
+                f"QuPath showed {shown} (series {self.series}), "
+                f"but {slide.path.name} is {width} × {height} px (series 0)",
+                "Give the slide that was annotated, or export that series as an image of its own",
+            )
+        x, y = bounds_origin(slide) if bounds else (0, 0)
+        return x + self.crop_origin[0], y + self.crop_origin[1]
+
+    def placed(
+        self, annotations: Annotations, slide: SlideInfo | None, source: Path
+    ) -> Annotations:
+        """Objects drawn on this image, in pixels of the whole slide."""
+        moved = annotations.transformed(offset=self.origin(slide, source))
+        if slide is None and self.needs_slide:
+            return moved.with_notes("Without the slide, positions count from its scanned area.")
+        return moved
+
+
+def _pixel_size(builder: dict[str, Any]) -> float | None:
+    calibration = (builder.get("metadata") or {}).get("pixelCalibration") or {}
+    sides = [calibration.get(side) or {} for side in ("pixelWidth", "pixelHeight")]
+    if any(side.get("unit") not in ("µm", "μm", "um") for side in sides):
+        return None
+    return plausible_mpp(sum(float(side["value"]) for side in sides) / 2)

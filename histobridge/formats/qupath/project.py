@@ -1,0 +1,149 @@
+"""Reading a QuPath project."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+from histobridge.annotations import Annotations, Color
+from histobridge.errors import InputError
+from histobridge.files import StrPath, files_in
+from histobridge.formats.classes import check_class_source, classified, unpacked
+from histobridge.formats.frames import noting_strays
+from histobridge.formats.parsing import parsing
+from histobridge.formats.qupath.images import ImageView
+from histobridge.formats.qupath.locations import SlideFinder
+from histobridge.formats.qupath.qpdata_reader import read_qpdata
+from histobridge.formats.text import read_utf8
+from histobridge.slide_info import SlideInfo
+
+PROJECT_NAME = "project.qpproj"
+CLASSES_FILE = Path("classifiers", "classes.json")
+
+
+@dataclass(frozen=True)
+class ProjectEntry:
+    """One image of a project. Its objects stay on disk until `read` is called."""
+
+    project: Path
+    entry_id: int
+    name: str
+    slide_path: Path | None
+    """None when the slide was not found or is on a server."""
+    metadata: dict[str, str]
+    view: ImageView
+    blind_name: str = ""
+    """What QuPath shows when image names are masked."""
+    colors: Mapping[str, Color] = field(default_factory=dict, repr=False)
+
+    @property
+    def uri(self) -> str:
+        return self.view.uri
+
+    @property
+    def mpp(self) -> float | None:
+        """The project's calibration, which users can correct."""
+        return self.view.mpp
+
+    @property
+    def data_file(self) -> Path:
+        return data_file(self.project, self.entry_id)
+
+    def read(self, slide: SlideInfo | None = None, *, class_from: str = "auto") -> Annotations:
+        """The objects in pixels of the whole slide. Only `slide` can undo the bounds offset."""
+        check_class_source(class_from)
+        if self.data_file.exists():
+            objects, _ = read_qpdata(self.data_file)
+        elif (backup := self.data_file.with_name("data.qpdata.bkp")).exists():
+            objects = read_qpdata(backup)[0].with_notes("Read the backup of an interrupted save.")
+        else:
+            return Annotations.of(mpp=self.mpp)
+        used = set(objects.classes)
+        # QuPath lists classes that nobody chose, so only those in use count as declared.
+        colors = {**self.colors, **objects.colors, **self.colors}
+        objects = replace(objects, mpp=self.mpp, colors={k: colors[k] for k in colors if k in used})
+        placed = self.view.placed(objects, slide, self.data_file)
+        return noting_strays(classified(placed, class_from), slide)
+
+
+def read_project(
+    path: StrPath, *, slides: StrPath | None = None, path_map: Mapping[str, str] | None = None
+) -> list[ProjectEntry]:
+    """The entries of a .qpproj file, or of the one in a folder.
+
+    A slide is looked for through `path_map` ({here: there}), at its stored path, at the same
+    place relative to a project that has moved, and by name anywhere under `slides`.
+    """
+    project = project_file(path)
+    if project is None:
+        raise InputError(path, "this is not a QuPath project", "Give its .qpproj file")
+    if slides is not None and not Path(slides).is_dir():
+        raise InputError(slides, "no such folder", "Give --slides the folder of the slides")
+    document = read_document(project)
+    colors = class_colors(project.parent)
+    with parsing(project, "QuPath project"):
+        images = document.get("images") or []
+        views = [_view(image) for image in images]
+        uris = [view.uri for view in views]
+        folder = None if slides is None else Path(slides)
+        finder = SlideFinder(project, document.get("uri") or "", uris, folder, path_map)
+        return [
+            ProjectEntry(
+                project,
+                int(image["entryID"]),
+                str(image.get("imageName") or image["entryID"]),
+                finder.find(view.uri),
+                {str(k): str(v) for k, v in (image.get("metadata") or {}).items()},
+                view,
+                str(image.get("randomizedName", "")),
+                colors,
+            )
+            for image, view in zip(images, views, strict=True)
+        ]
+
+
+def project_file(path: StrPath) -> Path | None:
+    """The .qpproj file that `path` is or holds, or None."""
+    path = Path(path)
+    if not path.is_dir():
+        return path if path.suffix.lower() == ".qpproj" else None
+    found = files_in(path, [".qpproj"])
+    if len(found) > 1 and path / PROJECT_NAME not in found:
+        raise InputError(path, "this folder has several projects", "Give one .qpproj file")
+    return found[0] if len(found) == 1 else path / PROJECT_NAME if found else None
+
+
+def data_file(project: Path, entry_id: int) -> Path:
+    return project.parent / "data" / str(entry_id) / "data.qpdata"
+
+
+def read_document(project: Path) -> dict[str, Any]:
+    text = read_utf8(project)
+    with parsing(project, "QuPath project"):
+        document = json.loads(text)
+    if not isinstance(document, dict) or not document.keys() & {"images", "createTimestamp"}:
+        raise InputError(project, "this is not a QuPath project", "Give a project's .qpproj file")
+    return document
+
+
+def class_list(folder: Path) -> list[dict[str, Any]]:
+    """The classes that the project offers, as QuPath stores them."""
+    path = folder / CLASSES_FILE
+    if not path.exists() or not path.stat().st_size:
+        return []
+    with parsing(path, "list of classes"):
+        return [dict(entry) for entry in json.loads(read_utf8(path)).get("pathClasses") or ()]
+
+
+def class_colors(folder: Path) -> dict[str, Color]:
+    listed = [entry for entry in class_list(folder) if isinstance(entry.get("color"), int)]
+    return {str(entry["name"]): unpacked(entry["color"]) for entry in listed if "name" in entry}
+
+
+def _view(image: dict[str, Any]) -> ImageView:
+    """An entry that makes no sense fails when it is read, and leaves the others alone."""
+    try:
+        return ImageView.of(image["serverBuilder"])
+    except (AttributeError, LookupError, TypeError, ValueError):
+        return ImageView(transform="damaged")

@@ -1,0 +1,266 @@
+"""Reading the objects in a .qpdata file."""
+
+import json
+import uuid
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from struct import unpack_from
+from typing import Any
+
+import numpy as np
+import shapely
+
+from histobridge.annotations import UNCLASSIFIED, Annotations, Color
+from histobridge.files import require_file
+from histobridge.formats.classes import unpacked
+from histobridge.formats.geometry import (
+    Geometries,
+    Points,
+    checked,
+    drawn,
+    even_odd,
+    of_one_kind,
+    outlines,
+    repaired,
+)
+from histobridge.formats.marks import MISSING_CORE_KEY, from_stored_metadata
+from histobridge.formats.measurements import MeasurementColumns
+from histobridge.formats.parsing import parsing
+from histobridge.formats.qupath import schemas
+from histobridge.formats.qupath.java_reader import Converter, read_stream
+
+Fields = dict[str, Any]
+
+MAX_CLASS_NAME = 10_000
+
+_COLUMNS = ("classes", "names", "ids", "kinds", "locked", "object_colors", "metadata")
+_TOOLS = {
+    schemas.RECTANGLE: "rectangle",
+    schemas.ELLIPSE: "ellipse",
+    schemas.LINE: "ruler",
+    schemas.POLYGON: "polygon",
+    schemas.POLYLINE: "line",
+    schemas.POINTS: "points",
+    schemas.AREA: "rings",
+    schemas.GEOMETRY: "wkb",
+}
+_BOXED = ("rectangle", "ellipse", "ruler")
+
+
+@dataclass(slots=True)
+class _Roi:
+    tool: str
+    x: Any
+    y: Any
+    plane: tuple[int, int, int]
+
+
+def read_qpdata(path: Path) -> tuple[Annotations, dict[str, Any] | None]:
+    """The objects in QuPath's frame, and the image's description (absent before 0.3)."""
+    data = require_file(path).read_bytes()
+    with parsing(path, "QuPath data file"):
+        objects = _Objects(len(data))
+        items = read_stream(data, objects.converters())
+        if b"Data file version" not in items[0] or objects.top_level is None:
+            raise ValueError("it holds no hierarchy of objects")
+        if "EOF" not in items:
+            raise ValueError("it ends early")
+        builder = json.loads(items[1]).get("server") if items[1].startswith("{") else None
+        return repaired(from_stored_metadata(objects.annotations())), builder
+
+
+class _Objects:
+    """Receives each object as the stream completes it, so children come before their parent."""
+
+    def __init__(self, file_size: int) -> None:
+        self.rows: list[tuple[Any, ...]] = []
+        self.rois: list[_Roi | None] = []
+        self.nuclei: list[_Roi | None] = []
+        self.children: dict[int, list[int]] = {}
+        self.top_level: list[int] | None = None
+        self.measurements = MeasurementColumns()
+        self.colors: dict[str, Color] = {}
+        # Objects may share a value, but not so often that a small file fills the memory.
+        self.allowance = 20 * file_size + 10_000_000
+
+    def converters(self) -> dict[str, Converter]:
+        converters: dict[str, Converter] = {
+            "java.lang.Integer": lambda fields, _: fields["value"],
+            "java.lang.Boolean": lambda fields, _: fields["value"],
+            "java.util.ArrayList": lambda _, items: tuple(items[1:]),
+            "java.util.CollSer": lambda _, items: tuple(items[1:]),
+            "java.util.Collections$EmptyList": lambda *_: (),
+            "java.util.Collections$UnmodifiableList": lambda fields, _: fields["c"],
+            "java.util.Collections$UnmodifiableRandomAccessList": lambda fields, _: fields["c"],
+            "java.util.UUID": _uuid,
+            "qupath.lib.roi.ClosedShapeStatistics": lambda *_: None,
+            schemas.METADATA.name: self._metadata,
+            schemas.PATH_CLASS.name: self._class,
+            schemas.MEASUREMENT_LIST.name: self._named_values,
+            schemas.FLOAT_LIST.name: partial(self._packed_values, "f"),
+            schemas.DOUBLE_LIST.name: partial(self._packed_values, "d"),
+            schemas.ROOT.name: self._root,
+        }
+        converters |= {schema.name: partial(_roi, tool) for schema, tool in _TOOLS.items()}
+        return converters | {s.name: partial(self._object, k) for k, s in schemas.KINDS.items()}
+
+    def _spend(self, size: int) -> None:
+        self.allowance -= size
+        if self.allowance < 0:
+            raise ValueError("it repeats its contents far more than QuPath does")
+
+    def _metadata(self, _: Fields, items: list[Any]) -> dict[str, str]:
+        self._spend(8 * len(items[1]))
+        return dict(zip(items[1], items[2], strict=True))
+
+    def _named_values(self, fields: Fields, _: list[Any]) -> tuple[Any, Any]:
+        entries = [entry for entry, _ in fields["list"]]
+        self._spend(8 * len(entries))
+        return tuple(e["name"] for e in entries), [e.get("value", np.nan) for e in entries]
+
+    def _packed_values(self, code: str, fields: Fields, _: list[Any]) -> tuple[Any, Any]:
+        names = fields["names"]
+        self._spend(8 * len(names))
+        return names, unpack_from(f">{len(names)}{code}", fields["values"])
+
+    def _class(self, fields: Fields, _: list[Any]) -> str:
+        name = ": ".join(filter(None, [fields.get("parentClass"), fields["name"]]))
+        if len(name) > MAX_CLASS_NAME:
+            raise ValueError("a class has an endless name")
+        if name and fields["colorRGB"] is not None:
+            self.colors.setdefault(name, unpacked(fields["colorRGB"]))
+        return name
+
+    def _root(self, _: Fields, items: list[Any]) -> None:
+        self.top_level = _split(items)[2]
+
+    def _object(self, kind: str, _: Fields, items: list[Any]) -> int:
+        metadata, measurements, children, rest = _split(items)
+        locked = rest.pop(0) if type(rest[0]) is bool else False
+        class_name, roi = rest[:2]
+        if type(roi) is not _Roi:
+            raise ValueError("an object has a kind of ROI that QuPath 0.2 to 0.7 does not write")
+        row, color = len(self.rows), items[1]
+        if measurements:
+            self._spend(len(measurements[0]))
+            self.measurements.add(row, *measurements)
+        if children:
+            self.children[row] = children
+        if kind == "tma_core" and rest[-1][-1]:
+            metadata[MISSING_CORE_KEY] = "true"
+        nucleus = rest[3] if kind == "cell" else None
+        self._spend(len(roi.x) + 8 * len(metadata) + (len(nucleus.x) if nucleus else 0))
+        self.rois.append(roi)
+        self.nuclei.append(nucleus)
+        self.rows.append(
+            (
+                class_name or UNCLASSIFIED,
+                items[0] or "",
+                metadata.pop(schemas.ID_KEY, ""),
+                kind,
+                locked,
+                -1 if color is None else color & 0xFFFFFF,
+                metadata or None,
+            )
+        )
+        return row
+
+    def annotations(self) -> Annotations:
+        columns = dict(zip(_COLUMNS, zip(*self.rows, strict=True), strict=False))
+        texts = [text for name in _COLUMNS[:3] for text in columns.get(name, ())]
+        for entries in filter(None, columns.get("metadata", ())):
+            texts += [*entries, *filter(None, entries.values())]
+        if not set(map(type, [*texts, *self.measurements.names])) <= {str}:
+            raise ValueError("a name is not text")
+        parents = np.full(len(self.rows), -1)
+        for row, children in self.children.items():
+            parents[children] = row
+        rois = [roi for roi in self.rois if roi]
+        objects = Annotations.of(
+            _geometries(self.rois, self._spend),
+            nuclei=_geometries(self.nuclei, self._spend),
+            shapes=[roi.tool if roi.tool in _BOXED else "" for roi in rois],
+            planes=[roi.plane for roi in rois],
+            parents=parents,
+            measurements=self.measurements.columns(len(self.rows)),
+            colors=self.colors,
+            **columns,
+        )
+        return objects[self._parents_first()]
+
+    def _parents_first(self) -> list[int]:
+        """The rows under the root, in the order in which QuPath lists them."""
+        order: dict[int, None] = {}
+        ahead = list(reversed(self.top_level or []))
+        while ahead:
+            row = ahead.pop()
+            if row not in order:
+                order[row] = None
+                ahead += reversed(self.children.get(row, ()))
+        return list(order)
+
+
+def _split(items: list[Any]) -> tuple[dict[str, str], Any, list[int], list[Any]]:
+    """An object's metadata, measurements and children, and the items that follow them."""
+    metadata: dict[str, str] = {}
+    measurements = None
+    at = 2  # after the name and the colour
+    if type(items[at]) is uuid.UUID:  # a later layout, which counts its fields
+        metadata[schemas.ID_KEY] = str(items[at])
+        at += 2
+    while type(value := items[at]) is not bytes:
+        if type(value) is dict:
+            metadata.update(value)
+        elif value:
+            measurements = value
+        at += 1
+    end = at + 1 + int.from_bytes(value)
+    return metadata, measurements, items[at + 1 : end], items[end:]
+
+
+def _uuid(fields: Fields, _: list[Any]) -> uuid.UUID:
+    return uuid.UUID(int=fields["mostSigBits"] % 2**64 << 64 | fields["leastSigBits"] % 2**64)
+
+
+def _roi(tool: str, fields: Fields, _: list[Any]) -> _Roi:
+    plane = fields["c"], fields["z"], fields["t"]
+    if tool == "wkb":
+        return _Roi(tool, fields["wkb"], None, plane)
+    if tool in _BOXED:
+        return _Roi(tool, (fields["x"], fields["x2"]), (fields["y"], fields["y2"]), plane)
+    return _Roi(tool, fields["x"], fields["y"], plane)
+
+
+def _geometries(rois: list[_Roi | None], spend: Any) -> Geometries:
+    result = np.full(len(rois), None, object)
+    polygons = {row: roi for row, roi in enumerate(rois) if roi and roi.tool == "polygon"}
+    counts = [len(roi.x) // 4 for roi in polygons.values()]
+    if counts != [len(roi.y) // 4 for roi in polygons.values()]:
+        raise ValueError("a polygon has more coordinates on one axis than on the other")
+    x = b"".join([roi.x for roi in polygons.values()])
+    y = b"".join([roi.y for roi in polygons.values()])
+    result[list(polygons)] = outlines(_points(x, y), counts)
+    for row, roi in enumerate(rois):
+        if roi and roi.tool != "polygon":
+            if roi.tool == "rings":
+                spend(sum(map(len, roi.x)))
+            result[row] = _geometry(roi)
+    return result
+
+
+def _geometry(roi: _Roi) -> shapely.Geometry | None:
+    if roi.tool in _BOXED:
+        return drawn(roi.tool, np.array([roi.x, roi.y], float).T)
+    if roi.tool == "rings":
+        return even_odd([_points(x, y) for x, y in zip(roi.x, roi.y, strict=True)])
+    if roi.tool != "wkb":
+        return drawn(roi.tool, _points(roi.x, roi.y))
+    geometry = shapely.from_wkb(roi.x)
+    checked(shapely.get_coordinates(geometry))
+    return of_one_kind(geometry) if geometry.geom_type == "GeometryCollection" else geometry
+
+
+def _points(x: bytes, y: bytes) -> Points:
+    with np.errstate(invalid="ignore"):
+        return np.stack([np.frombuffer(x, ">f4"), np.frombuffer(y, ">f4")], axis=1, dtype=float)

@@ -1,0 +1,82 @@
+"""Reading an annotation file of any format."""
+
+import re
+from dataclasses import replace
+from pathlib import Path
+
+from histobridge.annotations import Annotations
+from histobridge.errors import InputError
+from histobridge.files import StrPath, require_file
+from histobridge.formats import frames
+from histobridge.formats.aperio.reading import is_halo, read_aperio
+from histobridge.formats.asap import read_asap
+from histobridge.formats.classes import check_class_source, classified
+from histobridge.formats.geojson.reading import read_geojson
+from histobridge.formats.ndpa import read_ndpa
+from histobridge.formats.parsing import parsing
+from histobridge.formats.qupath.images import ImageView
+from histobridge.formats.qupath.java_grammar import MAGIC
+from histobridge.formats.qupath.qpdata_reader import read_qpdata
+from histobridge.formats.text import read_utf8
+from histobridge.formats.xml import parse_document
+from histobridge.slide_info import SlideInfo
+
+# Past any byte order mark, spaces and the zero bytes of UTF-16.
+_FIRST_CHARACTER = re.compile(rb"[\x00\s\xef\xbb\xbf\xfe\xff]*+(.?)", re.DOTALL)
+_KNOWN_FORMATS = "Give Aperio, HALO, ASAP or NDPA XML, GeoJSON or .qpdata"
+
+
+def read_annotations(
+    path: StrPath, *, slide: SlideInfo | None = None, class_from: str = "auto"
+) -> Annotations:
+    """Read Aperio, HALO, ASAP or NDPA XML, GeoJSON or .qpdata, told apart by content.
+
+    With `slide`, each viewer's own origin, rotation and unit are undone. `class_from` is one of
+    `CLASS_SOURCES`. Whatever was repaired or skipped is in the result's `notes`.
+    """
+    check_class_source(class_from)
+    path = require_file(path)
+    with path.open("rb") as file:
+        start = file.read(4096)
+    first = _FIRST_CHARACTER.findall(start)[0]
+    if start.startswith(MAGIC):
+        with parsing(path, "QuPath data file"):
+            annotations = _read_qpdata(path, slide)
+    elif first == b"<":
+        with parsing(path, "XML"):
+            annotations = _read_xml(path, slide, class_from)
+    elif first in (b"{", b"["):
+        with parsing(path, "GeoJSON"):
+            annotations = _read_geojson(path, slide)
+    else:
+        raise InputError(path, "this is not an annotation file", _KNOWN_FORMATS)
+    return frames.noting_strays(classified(annotations, class_from), slide)
+
+
+def _read_xml(path: Path, slide: SlideInfo | None, class_from: str) -> Annotations:
+    document = parse_document(path, read_utf8(path))
+    root = document.root
+    if root.tag == "ASAP_Annotations":
+        return read_asap(root)
+    if root.tag == "annotations":
+        return read_ndpa(path, root, slide)
+    if root.tag != "Annotations":
+        raise InputError(path, "this XML holds no annotations that we know", _KNOWN_FORMATS)
+    place = frames.from_halo if is_halo(document) else frames.from_imagescope
+    return place(read_aperio(document, class_from), slide)
+
+
+def _read_geojson(path: Path, slide: SlideInfo | None) -> Annotations:
+    annotations, stated_origin = read_geojson(path, read_utf8(path))
+    return annotations.transformed(offset=stated_origin or frames.bounds_origin(slide))
+
+
+def _read_qpdata(path: Path, slide: SlideInfo | None) -> Annotations:
+    annotations, builder = read_qpdata(path)
+    view = ImageView.of(builder or {})
+    if builder is None and frames.bounds_origin(slide) != (0, 0):
+        annotations = annotations.with_notes(
+            "Took positions to count from the scanned area, as in QuPath 0.2. "
+            "If an older QuPath drew them and they are off, move them with convert --offset."
+        )
+    return view.placed(replace(annotations, mpp=view.mpp), slide, path)

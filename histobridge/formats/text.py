@@ -1,0 +1,40 @@
+"""Text as users save it, and the wording shared by every reader and writer."""
+
+import codecs
+from collections.abc import Mapping
+from pathlib import Path
+
+from histobridge.errors import InputError
+from histobridge.files import require_file
+
+
+def read_utf8(path: Path) -> bytes:
+    """The file's text as UTF-8 with no byte order mark, whichever way it was saved."""
+    data = require_file(path).read_bytes()
+    if data.isascii():
+        return data
+    from charset_normalizer import from_bytes
+
+    # In order of trust: text that is valid in one of the first three was not meant as Latin-1.
+    for encoding in ("utf_8", "utf_32", "utf_16", "cp1252", "latin_1"):
+        if match := from_bytes(data, cp_isolation=[encoding], threshold=100).best():
+            return str(match).encode().removeprefix(codecs.BOM_UTF8)
+    raise InputError(path, "this is not text", "Save it as UTF-8")
+
+
+def number(text: str | None) -> float:
+    """Parse a coordinate, which programs in many locales write with a decimal comma."""
+    try:
+        return float((text or "").replace(",", "."))
+    except ValueError:
+        raise ValueError(f"{(text or '')[:40]!r} stands where a number should") from None
+
+
+def counted(count: int, noun: str) -> str:
+    plural = noun + ("es" if noun.endswith("s") else "s")
+    return f"{count:,} {noun if count == 1 else plural}"
+
+
+def sentences(counts: Mapping[str, int], noun: str = "object") -> list[str]:
+    """Fill each template's {} with its count of `noun`, leaving out those that count none."""
+    return [text.replace("{}", counted(n, noun), 1) for text, n in counts.items() if n]
