@@ -1,5 +1,9 @@
 from .annotations import Annotations as Annotations
+from .conversion import convert as convert
 from .errors import HistobridgeError as HistobridgeError
 from .errors import InputError as InputError
 from .errors import OutputError as OutputError
 from .errors import UsageError as UsageError
+from .formats import read_annotations as read_annotations
+from .formats import write_annotations as write_annotations
+from .formats.qupath import read_project as read_project

@@ -24,6 +24,7 @@ COMMANDS = (
     "segment",
     "evaluate",
     "report",
+    "groovy",
 )
 
 

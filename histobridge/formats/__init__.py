@@ -2,6 +2,7 @@
 
 from histobridge.formats.classes import CLASS_SOURCES, rename_classes, unnamed_layer_class
 from histobridge.formats.companions import ANNOTATION_SUFFIXES, annotation_file_for
+from histobridge.formats.geojson.reading import stated_origin
 from histobridge.formats.reading import read_annotations
 from histobridge.formats.writing import WRITABLE_SUFFIXES, write_annotations
 
@@ -12,6 +13,7 @@ __all__ = [
     "annotation_file_for",
     "read_annotations",
     "rename_classes",
+    "stated_origin",
     "unnamed_layer_class",
     "write_annotations",
 ]

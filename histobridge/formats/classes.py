@@ -1,7 +1,7 @@
 """Naming, merging and colouring classes."""
 
 import unicodedata
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 
 import numpy as np
@@ -88,6 +88,20 @@ def rename_classes(annotations: Annotations, renames: Mapping[str, str]) -> Anno
     classes = np.array([target[source] for source in sources], object)
     merged = merge_spellings(replace(annotations, classes=classes, colors=colors))
     return replace(merged, notes=annotations.notes)
+
+
+def unmatched_renames(annotations: Annotations, keys: Iterable[str]) -> list[str]:
+    """The keys for which `rename_classes` finds nothing."""
+    names = {
+        *annotations.class_names,
+        *(name or UNCLASSIFIED_LABEL for name in annotations.classes),
+    }
+    present, layers = set(map(class_key, names)), set(annotations.layers)
+    return [
+        key
+        for key in keys
+        if key not in layers and not present & {class_key(key), class_key(unnamed_layer_class(key))}
+    ]
 
 
 def check_class_source(class_from: str) -> None:

@@ -20,11 +20,6 @@ def bounds_origin(slide: SlideInfo | None) -> Offset:
     return slide.bounds[:2] if slide and slide.bounds else (0, 0)
 
 
-def to_qupath(annotations: Annotations, slide: SlideInfo | None) -> Annotations:
-    x, y = bounds_origin(slide)
-    return annotations.transformed(offset=(-x, -y))
-
-
 def from_halo(annotations: Annotations, slide: SlideInfo | None) -> Annotations:
     mirax = slide and slide.vendor == "mirax"
     return annotations.transformed(offset=bounds_origin(slide)) if mirax else annotations

@@ -110,6 +110,11 @@ def _repaired_column(geometries: Geometries) -> tuple[Geometries, NDArray[np.boo
     return geometries, broken
 
 
+def only(geometries: Geometries, kept: NDArray[np.bool_]) -> Geometries:
+    """A copy with None in the other rows."""
+    return np.where(kept, geometries, np.array(None))
+
+
 def single_parts(geometry: shapely.Geometry) -> Geometries:
     """The polygons, lines and points in a geometry, however it groups them."""
     parts = shapely.get_parts(geometry)
@@ -147,7 +152,7 @@ def rounded(geometries: Geometries) -> Geometries:
         result[broken] = shapely.set_precision(made_valid(batch[broken]), 10**-DECIMALS)
         # Without this the geometry would carry the grid into every later operation.
         result[broken] = shapely.set_precision(result[broken], 0)
-        geometries[rows] = np.where(shapely.is_empty(result), None, result)
+        geometries[rows] = only(result, ~shapely.is_empty(result))
     return geometries
 
 

@@ -26,11 +26,13 @@ def write_annotations(
     *,
     slide: SlideInfo | None = None,
     backup: bool = False,
+    origin: frames.Offset | None = (0, 0),
 ) -> list[str]:
     """Write Aperio XML (.xml) or QuPath GeoJSON, and return what the format could not hold.
 
     With `slide`, objects are placed where that format's viewer expects them. With `backup`, a
-    different file at `path` is kept under another name.
+    different file at `path` is kept under another name. `origin` stands in for a missing slide in
+    GeoJSON: it is where QuPath's (0, 0) lies, or None to leave that to whoever reads the file.
     """
     path = Path(path)
     if path.suffix.lower() not in WRITABLE_SUFFIXES:
@@ -39,8 +41,9 @@ def write_annotations(
         ready = for_imagescope(annotations, slide)
         pieces, losses = aperio_xml(ready), aperio_losses(ready)
     else:
-        ready = for_qupath(annotations, slide)
-        pieces, losses = geojson(ready, frames.bounds_origin(slide)), geojson_losses(ready)
+        origin = frames.bounds_origin(slide) if slide else origin
+        ready = for_qupath(annotations, slide, origin)
+        pieces, losses = geojson(ready, origin), geojson_losses(ready)
     with (
         atomic_output(path, backup=backup) as partial,
         partial.open("wb") as file,
@@ -55,9 +58,12 @@ def for_imagescope(annotations: Annotations, slide: SlideInfo | None) -> Annotat
     return _on_grid(frames.to_imagescope(annotations, slide), slide)
 
 
-def for_qupath(annotations: Annotations, slide: SlideInfo | None) -> Annotations:
+def for_qupath(
+    annotations: Annotations, slide: SlideInfo | None, origin: frames.Offset | None = None
+) -> Annotations:
     """The objects as they go into a file or project. Its notes say only what that step lost."""
-    return with_ids(_on_grid(frames.to_qupath(annotations, slide), slide))
+    x, y = origin or frames.bounds_origin(slide)
+    return with_ids(_on_grid(annotations.transformed(offset=(-x, -y)), slide))
 
 
 def _on_grid(annotations: Annotations, slide: SlideInfo | None) -> Annotations:

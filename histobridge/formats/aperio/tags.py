@@ -11,8 +11,6 @@ UNCLASSIFIED_TAG = "unclassified"
 LINE_TAG = "line"
 PART_TAG = "part-of-"
 """Followed by a code that the regions of one object share."""
-RESULT_TAG = "result-"
-"""Followed by a hash of the predictions that a layer was made from."""
 
 
 def tag_value(words: list[str]) -> str:

@@ -1,7 +1,7 @@
 """Writing layers, in the skeleton that ImageScope itself saves."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import count
 
@@ -20,6 +20,7 @@ from histobridge.formats.aperio.regions import (
 )
 from histobridge.formats.aperio.tags import UNCLASSIFIED_TAG, tag_value
 from histobridge.formats.classes import UNCLASSIFIED_LABEL, packed, unnamed_layer_class, unpacked
+from histobridge.formats.geometry import only
 from histobridge.formats.marks import DESCRIPTION_KEY, MARK_KEY, PREDICTED
 from histobridge.formats.text import sentences
 
@@ -39,16 +40,20 @@ def aperio_xml(annotations: Annotations, tags: Sequence[str] = ()) -> Iterator[b
     """A whole file, in pieces."""
     scale = f' MicronsPerPixel="{annotations.mpp:.6f}"' if annotations.mpp else ""
     yield f"<Annotations{scale}>\n".encode()
-    yield from layers_xml(annotations, tags=tags)
+    yield from layers_xml(annotations, None, tags)
     yield b"</Annotations>\n"
 
 
 def layers_xml(
-    annotations: Annotations, *, taken_ids: Collection[str] = (), tags: Sequence[str] = ()
+    annotations: Annotations, first_id: int | None, tags: Sequence[str]
 ) -> Iterator[bytes]:
-    """At least one layer for every class. `tags` go on each of them."""
+    """At least one layer for every class. Ids count from `first_id`, if there is one."""
     layers = _plan(annotations)
-    _number(layers, set(taken_ids))
+    if first_id is None:
+        _number(layers)
+    else:
+        for number, layer in enumerate(layers, first_id):
+            layer.id = str(number)
     for layer in layers:
         yield _opening(annotations, layer, tags).encode()
         yield from regions_xml(annotations, layer.parts, annotations.mpp or 0.0)
@@ -88,7 +93,7 @@ def _plan(annotations: Annotations) -> list[_Layer]:
         group = parts[np.array(indices)]
         color = unpacked(own_color) if own_color >= 0 else annotations.color_of(name)
         # A negative cuts all that it meets in its layer, so islands and overlaps get further ones.
-        sheets = separate(_solid(group))
+        sheets = separate(only(group.geometries, shapely.get_dimensions(group.geometries) == 2))
         layers[name] += [
             _Layer(name, layer_id, color, predicted, group[np.flatnonzero(sheets == sheet)])
             for sheet in np.unique(sheets)
@@ -102,13 +107,9 @@ def _plan(annotations: Annotations) -> list[_Layer]:
     ]
 
 
-def _solid(parts: Parts) -> np.ndarray:
-    """Negatives leave lines and points alone."""
-    return np.where(shapely.get_dimensions(parts.geometries) == 2, parts.geometries, None)
-
-
-def _number(layers: list[_Layer], taken: set[str]) -> None:
+def _number(layers: list[_Layer]) -> None:
     """Keep the Ids that layers were read with, since an unnamed layer has no other identity."""
+    taken = set()
     for layer in layers:
         if not layer.id and layer.name == unnamed_layer_class(digits := layer.name.split(" ")[-1]):
             layer.id = digits

@@ -41,6 +41,7 @@ _KINDS = {
 _KINDS |= {kind: kind for kind in _KINDS.values()}
 _COLUMNS = "classes names ids kinds shapes layers parents planes locked object_colors metadata"
 _STRING_OR_NAN = re.compile(rb'"(?:[^"\\]++|\\.)*+"|(-?Infinity|NaN)')
+_ORIGIN = re.compile(rb'.*"histobridge":{"origin":\[(-?\d+\.?\d*),(-?\d+\.?\d*)]')
 _NO_PROPERTIES, _NO_EXTRAS = Properties(), ObjectExtras()
 
 _decode_top = msgspec.json.Decoder(Collection | list[msgspec.Raw]).decode
@@ -65,6 +66,15 @@ def read_geojson(path: Path, text: bytes) -> tuple[Annotations, Offset | None]:
     if extras:
         return replace(annotations, mpp=plausible_mpp(extras.mpp)), extras.origin
     return annotations, None
+
+
+def stated_origin(path: Path | None) -> Offset | None:
+    """Where the (0, 0) of a GeoJSON file that we wrote lies in its slide. Others do not say."""
+    if path is None:
+        return None
+    with path.open("rb") as file:
+        found = _ORIGIN.match(file.read(200))
+    return (float(found[1]), float(found[2])) if found else None
 
 
 def _top_level(path: Path, text: bytes) -> tuple[list[Any], FileExtras | None]:
@@ -166,13 +176,16 @@ class _Objects:
 
     def annotations(self) -> Annotations:
         count = len(self.rows)
+        columns: dict[str, Any] = dict(
+            zip(_COLUMNS.split(), zip(*self.rows, strict=True), strict=False)
+        )
         result = Annotations.of(
             self.geometries.column(count),
             nuclei=self.nuclei.column(count),
             measurements=self.measurements.columns(count),
             colors=self.colors,
             notes=sentences(self.events),
-            **dict(zip(_COLUMNS.split(), zip(*self.rows, strict=True), strict=False)),
+            **columns,
         )
         row_of = {object_id: row for row, object_id in enumerate(result.ids)}
         for row, parent_id in self.parent_ids.items():

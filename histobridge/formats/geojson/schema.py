@@ -53,8 +53,8 @@ class Feature(Struct, omit_defaults=True, rename="camel"):
 
 
 class FileExtras(Struct, omit_defaults=True):
-    origin: tuple[float, float]
-    """The position of the file's (0, 0) in the whole image."""
+    origin: tuple[float, float] | None
+    """The position of the file's (0, 0) in the whole image, if it was known."""
     classes: dict[str, Color] = {}
     mpp: float | None = None
 

@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from typing import Any
 
-import numpy as np
 import shapely
 from msgspec import Raw
 from msgspec.json import encode
@@ -19,13 +18,13 @@ from histobridge.formats.geojson.schema import (
     Plane,
     Properties,
 )
-from histobridge.formats.geometry import Geometries, batches, vertex_lists
+from histobridge.formats.geometry import Geometries, batches, only, vertex_lists
 from histobridge.formats.marks import MISSING_CORE_KEY, stored_metadata
 from histobridge.formats.measurements import count_infinite, measurement_rows
 from histobridge.formats.text import sentences
 
 
-def geojson(annotations: Annotations, origin: Offset) -> Iterator[bytes]:
+def geojson(annotations: Annotations, origin: Offset | None) -> Iterator[bytes]:
     """A FeatureCollection in pieces, one feature to a line."""
     colors = {name: _color(annotations, name) for name in annotations.class_names}
     extras = FileExtras(origin, colors, annotations.mpp and float(annotations.mpp))
@@ -98,9 +97,7 @@ def _geometries(geometries: Geometries) -> Iterator[Geometry | None]:
         one_ring = (shapely.get_type_id(batch) == shapely.GeometryType.POLYGON) & (
             shapely.get_num_interior_rings(batch) == 0
         )
-        for geometry, ring in zip(
-            batch, vertex_lists(np.where(one_ring, batch, None)), strict=True
-        ):
+        for geometry, ring in zip(batch, vertex_lists(only(batch, one_ring)), strict=True):
             if ring:
                 yield Geometry("Polygon", Raw(encode([ring])))
             elif geometry is None:

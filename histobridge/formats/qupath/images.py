@@ -16,6 +16,8 @@ _IN_PLACE = (
 )
 _SUFFIXES_WITH_BOUNDS = (".mrxs", ".scn")
 
+UNPLACED = "Without the slide, positions count from the corner of its scanned area."
+
 
 @dataclass(frozen=True)
 class ImageView:
@@ -98,7 +100,7 @@ class ImageView:
         """Objects drawn on this image, in pixels of the whole slide."""
         moved = annotations.transformed(offset=self.origin(slide, source))
         if slide is None and self.needs_slide:
-            return moved.with_notes("Without the slide, positions count from its scanned area.")
+            return moved.with_notes(UNPLACED)
         return moved
 
 

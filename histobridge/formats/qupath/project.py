@@ -31,11 +31,11 @@ class ProjectEntry:
     name: str
     slide_path: Path | None
     """None when the slide was not found or is on a server."""
-    metadata: dict[str, str]
+    metadata: dict[str, str] = field(hash=False)
     view: ImageView
     blind_name: str = ""
     """What QuPath shows when image names are masked."""
-    colors: Mapping[str, Color] = field(default_factory=dict, repr=False)
+    colors: Mapping[str, Color] = field(default_factory=dict, repr=False, hash=False)
 
     @property
     def uri(self) -> str:
@@ -50,13 +50,22 @@ class ProjectEntry:
     def data_file(self) -> Path:
         return data_file(self.project, self.entry_id)
 
+    @property
+    def has_data(self) -> bool:
+        """False for an image that was never saved, which has no objects."""
+        return self.data_file.exists() or self._backup.exists()
+
+    @property
+    def _backup(self) -> Path:
+        return self.data_file.with_name("data.qpdata.bkp")
+
     def read(self, slide: SlideInfo | None = None, *, class_from: str = "auto") -> Annotations:
         """The objects in pixels of the whole slide. Only `slide` can undo the bounds offset."""
         check_class_source(class_from)
         if self.data_file.exists():
             objects, _ = read_qpdata(self.data_file)
-        elif (backup := self.data_file.with_name("data.qpdata.bkp")).exists():
-            objects = read_qpdata(backup)[0].with_notes("Read the backup of an interrupted save.")
+        elif self._backup.exists():
+            objects = read_qpdata(self._backup)[0].with_notes("Read the backup of a cut-off save.")
         else:
             return Annotations.of(mpp=self.mpp)
         used = set(objects.classes)

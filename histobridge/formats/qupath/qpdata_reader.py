@@ -167,7 +167,7 @@ class _Objects:
         return row
 
     def annotations(self) -> Annotations:
-        columns = dict(zip(_COLUMNS, zip(*self.rows, strict=True), strict=False))
+        columns: dict[str, Any] = dict(zip(_COLUMNS, zip(*self.rows, strict=True), strict=False))
         texts = [text for name in _COLUMNS[:3] for text in columns.get(name, ())]
         for entries in filter(None, columns.get("metadata", ())):
             texts += [*entries, *filter(None, entries.values())]

@@ -2,6 +2,7 @@
 
 import json
 import logging
+import shutil
 import time
 import uuid
 from collections.abc import Iterable, Mapping
@@ -11,6 +12,7 @@ from typing import Any
 from histobridge.annotations import Annotations, Color, class_key
 from histobridge.files import StrPath, write_bytes
 from histobridge.formats.classes import argb, class_parts, packed
+from histobridge.formats.parsing import parsing
 from histobridge.formats.qupath.builders import server_builder
 from histobridge.formats.qupath.locations import uri_of
 from histobridge.formats.qupath.project import (
@@ -25,7 +27,7 @@ from histobridge.formats.qupath.qpdata_writer import write_qpdata
 from histobridge.formats.writing import for_qupath
 from histobridge.slide_info import SlideInfo
 
-# The oldest QuPath that keeps ids. It opens the project with no warning, as all later ones do.
+# The oldest QuPath that keeps objects' ids.
 _PROJECT_VERSION = "0.4.0"
 
 log = logging.getLogger(__name__)
@@ -42,61 +44,107 @@ def add_to_review_project(
     Entries that the project already has are left as they are, and so is a slide among them.
     """
     project = Path(folder) / PROJECT_NAME
-    append_entries(project, images, path_map, named_as=project)
-    return project
-
-
-def append_entries(
-    project: Path,
-    images: Iterable[tuple[SlideInfo, Annotations]],
-    path_map: Mapping[str, str] | None,
-    named_as: Path,
-) -> None:
-    """`named_as` is where the project will be, if it is being built somewhere else."""
     entries = read_project(project, path_map=path_map) if project.exists() else []
     known = {entry.blind_name for entry in entries}
     known |= {blind_name(entry.slide_path) for entry in entries if entry.slide_path}
-    entry_id = max([_document(project).get("lastID", 0), *(entry.entry_id for entry in entries)])
-    added: list[dict[str, Any]] = []
-    colors: dict[str, Color] = {}
-    try:
+    with NewEntries(project, path_map) as new:
         for slide, annotations in images:
-            if (identity := blind_name(slide.path)) in known:
-                continue
-            entry_id += 1
-            while data_file(project, entry_id).parent.exists():
-                entry_id += 1
-            builder, ready = server_builder(slide, path_map), for_qupath(annotations, slide)
-            for loss in (*ready.notes, *write_qpdata(ready, builder, data_file(project, entry_id))):
-                log.warning("%s: %s", slide.path.name, loss)
-            known.add(identity)
-            colors |= {
-                name: ready.color_of(name) for name in ready.class_names if name not in colors
+            if blind_name(slide.path) not in known:
+                known.add(blind_name(slide.path))
+                for loss in new.add(slide, annotations):
+                    log.warning("%s: %s", slide.path.name, loss)
+        if new.images or not project.exists():
+            new.commit()
+    return project
+
+
+class NewEntries:
+    """Images on their way into a project. None is part of it until `commit` lists them all.
+
+    Each gets a data folder that did not exist before, so no earlier data is ever touched.
+    """
+
+    def __init__(self, project: Path, path_map: Mapping[str, str] | None) -> None:
+        self.project, self.path_map = project, path_map
+        self.images: list[dict[str, Any]] = []
+        self._colors: dict[str, Color] = {}
+        self._uncommitted: list[Path] = []
+        with parsing(project, "QuPath project"):
+            document = self._document()
+            ids = [int(image["entryID"]) for image in document.get("images") or ()]
+            self._last_id = max([int(document.get("lastID", 0)), *ids])
+
+    def __enter__(self) -> "NewEntries":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        for folder in self._uncommitted:
+            shutil.rmtree(folder, ignore_errors=True)
+        for folder in (self.project.parent / "data", self.project.parent):
+            if self._uncommitted and folder.is_dir() and not any(folder.iterdir()):
+                folder.rmdir()
+
+    def add(
+        self,
+        slide: SlideInfo,
+        annotations: Annotations,
+        *,
+        name: str = "",
+        metadata: Mapping[str, str] | None = None,
+    ) -> list[str]:
+        """Write an image's data, and return what a project cannot hold."""
+        builder, ready = server_builder(slide, self.path_map), for_qupath(annotations, slide)
+        losses = write_qpdata(ready, builder, self._claim_data_file())
+        for class_name in ready.class_names:
+            self._colors.setdefault(class_name, ready.color_of(class_name))
+        self.images.append(
+            {
+                "serverBuilder": builder,
+                "entryID": self._last_id,
+                "randomizedName": blind_name(slide.path),
+                "imageName": name or slide.path.name,
+                "metadata": dict(metadata or {}),
             }
-            added.append(
-                {
-                    "serverBuilder": builder,
-                    "entryID": entry_id,
-                    "randomizedName": identity,
-                    "imageName": slide.path.name,
-                    "metadata": {},
-                }
-            )
-    finally:
-        # An entry exists once the project lists it. Those that were finished are always kept.
-        if added:
-            offer_classes(project.parent, colors)
-            _list_entries(project, added, uri_of(named_as, path_map))
-    if not project.exists():
-        _list_entries(project, [], uri_of(named_as, path_map))
+        )
+        return [*ready.notes, *losses]
+
+    def commit(self, *, replace: bool = False) -> None:
+        """With `replace`, the earlier list of images becomes a backup, whose data stays."""
+        offer_classes(self.project.parent, self._colors)
+        now = int(time.time() * 1000)
+        document: dict[str, Any] = {
+            "version": _PROJECT_VERSION,
+            "createTimestamp": now,
+            "uri": uri_of(self.project, self.path_map),
+            # Read again, since QuPath may have saved it while the images were being made.
+            **({} if replace else self._document()),
+            "modifyTimestamp": now,
+        }
+        document["lastID"] = max(document.get("lastID", 0), self._last_id)
+        document["images"] = [*(document.get("images") or ()), *self.images]
+        self._uncommitted = []
+        write_bytes(self.project, json.dumps(document, indent=2).encode(), backup=replace)
+
+    def _document(self) -> dict[str, Any]:
+        return read_document(self.project) if self.project.exists() else {}
+
+    def _claim_data_file(self) -> Path:
+        while True:
+            self._last_id += 1
+            path = data_file(self.project, self._last_id)
+            if not path.parent.exists():
+                path.parent.mkdir(parents=True)
+                self._uncommitted.append(path.parent)
+                return path
 
 
 def blind_name(slide_path: Path) -> str:
-    """QuPath keeps this name when it relinks an image, so it recognises our slides later."""
+    """QuPath keeps this name when it relinks an image, so it tells our slides apart later."""
     return str(uuid.uuid5(uuid.NAMESPACE_URL, slide_path.resolve().as_uri()))
 
 
 def offer_classes(folder: Path, colors: Mapping[str, Color]) -> None:
+    """Add to the list from which a project's users pick a class."""
     listed = class_list(folder)
     present = {class_key(str(entry.get("name"))) for entry in listed}
     new = [
@@ -105,24 +153,5 @@ def offer_classes(folder: Path, colors: Mapping[str, Color]) -> None:
         if (full_name := ": ".join(class_parts(name))) and class_key(full_name) not in present
     ]
     if new:
-        _write_json(folder / CLASSES_FILE, {"pathClasses": listed + new})
-
-
-def _document(project: Path) -> dict[str, Any]:
-    return read_document(project) if project.exists() else {}
-
-
-def _list_entries(project: Path, added: list[dict[str, Any]], uri: str) -> None:
-    now = int(time.time() * 1000)
-    # Read again, since QuPath may have saved it while the images were being made.
-    document = {"version": _PROJECT_VERSION, "createTimestamp": now, "uri": uri} | _document(
-        project
-    )
-    document["modifyTimestamp"] = now
-    document["lastID"] = max([document.get("lastID", 0), *(entry["entryID"] for entry in added)])
-    document["images"] = [*(document.get("images") or ()), *added]
-    _write_json(project, document)
-
-
-def _write_json(path: Path, document: dict[str, Any]) -> None:
-    write_bytes(path, json.dumps(document, indent=2).encode())
+        document = {"pathClasses": listed + new}
+        write_bytes(folder / CLASSES_FILE, json.dumps(document, indent=2).encode())

@@ -1,0 +1,75 @@
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Exit, Option
+
+from histobridge.cli import options
+from histobridge.errors import UsageError
+
+
+def command(
+    source: Annotated[
+        Path, Argument(metavar="IN", help="An annotation file, a folder or a QuPath project.")
+    ],
+    target: Annotated[
+        Path, Argument(metavar="OUT", help="An .xml, .geojson or .qpproj file, or a folder.")
+    ],
+    to: Annotated[
+        str | None, Option(metavar="xml|geojson|qupath", help="What to fill a folder with.")
+    ] = None,
+    slide: Annotated[
+        Path | None,
+        Option(metavar="FILE", help="The slide, unless it has the same name and lies beside IN."),
+    ] = None,
+    slides: options.SlideFolder = None,
+    renames: options.Renames = None,
+    class_from: Annotated[
+        str,
+        Option(
+            metavar="auto|layer|attribute|text|name|id|color", help="Where the file keeps classes."
+        ),
+    ] = "auto",
+    offset: Annotated[
+        str, Option(metavar="X,Y", help="Pixels to add to every position, as after cropping.")
+    ] = "0,0",
+    path_map: options.PathMap = None,
+    force: options.Force = False,
+) -> None:
+    """Convert annotations between ImageScope and QuPath. ASAP, HALO and NDPA are read too.
+
+    \b
+    Examples:
+      histobridge convert slide.xml slide.geojson
+      histobridge convert slides/ qupath/project.qpproj
+      histobridge convert qupath/project.qpproj xml/ --slides slides/
+    """
+    from histobridge.conversion import convert
+    from histobridge.formats.text import counted
+
+    result = convert(
+        source,
+        target,
+        to=to,
+        slide=slide,
+        slides=slides,
+        renames=options.pairs(renames, "--class"),
+        class_from=class_from,
+        offset=_offset(offset),
+        path_map=options.pairs(path_map, "--path-map"),
+        force=force,
+    )
+    for path, count in result.written.items():
+        print(f"Wrote {path} ({counted(count, 'object')})")
+    if result.failures:
+        print(f"Could not convert {counted(len(result.failures), 'input')}.")
+        raise Exit(1)
+
+
+def _offset(text: str) -> tuple[float, float]:
+    try:
+        x, y = map(float, text.split(","))
+        if abs(x) + abs(y) < 1e8:
+            return x, y
+    except ValueError:
+        pass
+    raise UsageError(f"--offset takes two numbers of pixels, as in -100,250, not '{text}'.")
