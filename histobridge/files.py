@@ -111,3 +111,24 @@ def _make_room(path: Path, partial: Path, backup: bool) -> None:
 def write_bytes(path: Path, data: bytes, *, backup: bool = False) -> None:
     with atomic_output(path, backup=backup) as partial:
         partial.write_bytes(data)
+
+
+@contextmanager
+def exclusive(folder: Path) -> Iterator[None]:
+    """Keep other runs out of a folder. The system frees the lock if the process is killed."""
+    from filelock import FileLock, Timeout
+
+    is_new = not folder.exists()
+    lock = FileLock(folder / ".lock", timeout=0, mode=0o666)
+    try:
+        lock.acquire()
+    except Timeout:
+        raise OutputError(folder, "another run is writing here", "Wait for it to finish") from None
+    try:
+        for left_by_a_kill in folder.glob("**/.partial-*"):
+            shutil.rmtree(left_by_a_kill, ignore_errors=True)
+        yield
+    finally:
+        lock.release()
+        if is_new and not any(path.name != ".lock" for path in folder.iterdir()):
+            shutil.rmtree(folder, ignore_errors=True)

@@ -1,0 +1,1 @@
+"""From traced regions to objects that a person can count and edit."""

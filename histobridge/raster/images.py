@@ -40,6 +40,7 @@ class StoredImage:
     palette: Pixels | None = None
     ome: Any = None
     """The root element of an OME-TIFF's metadata."""
+    is_lossy: bool = False
     close: Callable[[], None] = field(default=lambda: None)
 
 
@@ -69,6 +70,7 @@ def _open_plain(path: Path) -> StoredImage:
     with Image.open(path) as image:
         size, mode = image.size, "RGB" if image.mode in ("CMYK", "YCbCr") else image.mode
         _check_piece(path, *size)
+        is_lossy = image.format == "JPEG"
         palette = image.getpalette() if mode == "P" else None
 
     def decode(_: Window) -> Pixels:
@@ -81,6 +83,7 @@ def _open_plain(path: Path) -> StoredImage:
         sample.dtype,
         sample.shape[2],
         palette=np.array(palette, np.uint8).reshape(-1, 3) if palette else None,
+        is_lossy=is_lossy,
     )
 
 
@@ -136,6 +139,7 @@ def _describe_tiff(path: Path, tiff: Any, series: Any, blank: int) -> StoredImag
         _tiff_mpp(tiff, first, ome),
         (first.colormap.T >> 8).astype(np.uint8) if first.photometric == 3 else None,
         ome,
+        first.compression in (6, 7),
         tiff.close,
     )
 

@@ -69,10 +69,11 @@ class Level:
 
 
 def level_scale(full: tuple[int, int], level: tuple[int, int]) -> tuple[float, float]:
-    """Scanners shrink by a whole factor and round the size, so the size ratio alone drifts."""
-    factor = round(max(full) / max(level))
-    nearest_power = 2 ** round(math.log2(max(full) / max(level)))
-    for whole in (nearest_power, factor):
-        if all(abs(side / whole - small) < 1 for side, small in zip(full, level, strict=True)):
-            return whole, whole
+    """A level spans the whole image, so each axis has its own ratio.
+
+    The exception is a size that was rounded up: there the last pixel hangs over the edge.
+    """
+    whole = 2 ** round(math.log2(max(full) / max(level)))
+    if all(-(-side // whole) == small for side, small in zip(full, level, strict=True)):
+        return whole, whole
     return full[0] / level[0], full[1] / level[1]

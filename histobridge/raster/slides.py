@@ -22,7 +22,7 @@ from histobridge.raster.grid import Grid, Pixels, Window, mosaic
 from histobridge.raster.images import StoredImage, open_image
 from histobridge.raster.levels import DAMAGED_FIX, Level, TileCache, level_scale
 from histobridge.raster.scheduler import map_ahead
-from histobridge.slide_info import PLAUSIBLE_MPP, SlideInfo, plausible_mpp
+from histobridge.slide_info import SlideInfo, plausible_mpp
 
 SLIDE_SUFFIXES = (
     *(".svs", ".tif", ".tiff", ".btf", ".tf8", ".ndpi", ".scn", ".mrxs", ".vms", ".vmu"),
@@ -109,23 +109,9 @@ class Slide:
         self, given: float | None = None, project: float | None = None, xml: float | None = None
     ) -> str:
         """Set the pixel size from the most trusted source that has one, and say which."""
-        if given is not None and not plausible_mpp(given):
-            low, high = PLAUSIBLE_MPP
-            raise UsageError(
-                f"--slide-mpp is in µm per pixel, from {low} to {high:g}: not {given}."
-            )
-        sources = {
-            "--slide-mpp": given,
-            "the QuPath project": project,
-            "the image": self.info.mpp,
-            "the annotation file": xml,
-        }
-        for source, mpp in sources.items():
-            if plausible_mpp(mpp):
-                self.info = replace(self.info, mpp=mpp)
-                return source
-        fix = "Pass --slide-mpp with its µm per pixel (about 0.25 at 40×, 0.5 at 20×)"
-        raise InputError(self.info.path, "the pixel size is unknown", fix)
+        mpp, source = self.info.calibration(given, project, xml)
+        self.info = replace(self.info, mpp=mpp)
+        return source
 
     def grid(self, mpp: float | None = None) -> Grid:
         """The grid at a pixel size in µm, or at full resolution."""

@@ -1,0 +1,1 @@
+"""Segmenting slides with a model."""

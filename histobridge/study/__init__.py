@@ -1,0 +1,1 @@
+"""Studies: slides with their annotations, masks and splits, ready for training."""

@@ -1,0 +1,50 @@
+"""Finding which objects belong together."""
+
+from typing import Any
+
+import numpy as np
+import shapely
+from numpy.typing import NDArray
+
+Rows = NDArray[np.intp]
+
+
+def linked_groups(count: int, first: Rows, second: Rows) -> list[Rows]:
+    """The rows of each connected group, given the linked pairs, in order of first row."""
+    # Union-find in arrays: scipy's version would cost a fifth of a second to import.
+    root = np.arange(count)
+    while (differs := root[first] != root[second]).any():
+        first, second = first[differs], second[differs]
+        a, b = root[first], root[second]
+        np.minimum.at(root, np.maximum(a, b), np.minimum(a, b))
+        while (root[root] != root).any():
+            root = root[root]
+    order = np.argsort(root, kind="stable")
+    return np.split(order, np.flatnonzero(np.diff(root[order])) + 1) if count else []
+
+
+def touching_groups(
+    geometries: NDArray[Any], values: NDArray[Any] | None = None, *, distance: float = 0
+) -> list[Rows]:
+    """Groups of geometries that touch, or come within `distance`, and have the same value."""
+    first, second = near_pairs(geometries, distance)
+    same = slice(None) if values is None else values[first] == values[second]
+    return linked_groups(len(geometries), first[same], second[same])
+
+
+def near_pairs(geometries: NDArray[Any], distance: float = 0) -> tuple[Rows, Rows]:
+    """Each pair of geometries that touch, or come within `distance`, once."""
+    reach = shapely.bounds(geometries) + np.array([-1, -1, 1, 1]) * distance
+    first, second = shapely.STRtree(geometries).query(shapely.box(*reach.T))
+    # The one with more vertices goes first and is indexed, or a huge neighbour costs dearly.
+    size = shapely.get_num_coordinates(geometries)
+    once = (size[first] > size[second]) | ((size[first] == size[second]) & (first < second))
+    first, second = first[once], second[once]
+    indexed = geometries[np.unique(first[size[first] > 200])]
+    shapely.prepare(indexed)
+    if distance:
+        near = shapely.dwithin(geometries[first], geometries[second], distance)
+    else:
+        near = shapely.intersects(geometries[first], geometries[second])
+    shapely.destroy_prepared(indexed)
+    return first[near], second[near]

@@ -1,0 +1,116 @@
+"""The two directions between annotation files and mask files."""
+
+import logging
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from histobridge.annotations import Annotations
+from histobridge.errors import InputError, UsageError
+from histobridge.files import StrPath, check_output
+from histobridge.formats import (
+    WRITABLE_SUFFIXES,
+    read_annotations,
+    rename_classes,
+    write_annotations,
+)
+from histobridge.objects.cleanup import Cleanup, CleanupGroup
+from histobridge.objects.extraction import clean_annotations
+from histobridge.raster.labels import Labels, class_values, on_one_plane
+from histobridge.raster.masks import Legend, MaskFile, write_mask
+from histobridge.raster.regions import check_classes, resolve_roi
+from histobridge.raster.slides import open_slide, slide_info
+from histobridge.raster.vectorizing import meaning_of_255, on_slide, trace_mask
+
+log = logging.getLogger(__name__)
+
+
+def rasterize(
+    annotations: StrPath,
+    slide: StrPath,
+    out: StrPath,
+    *,
+    mpp: float | None = None,
+    slide_mpp: float | None = None,
+    renames: Mapping[str, str] | None = None,
+    class_from: str = "auto",
+    roi: StrPath | None = None,
+    ignore: Sequence[str] = (),
+    rank: Sequence[str] = (),
+    plane: str | None = None,
+    force: bool = False,
+) -> Legend:
+    """Write a mask at `mpp`, or at full resolution, and return what its values mean.
+
+    A pixel belongs to a polygon when its centre is inside. Where objects overlap, the smaller
+    wins, unless `rank` lists classes, the strongest first.
+    """
+    source = Path(annotations)
+    if not str(out).lower().endswith((".tif", ".tiff")):
+        raise UsageError(f"A mask is an OME-TIFF, so name it like mask.ome.tif, not '{out}'.")
+    out = check_output(out, force=force, inputs=[source, slide])
+    with open_slide(slide) as opened:
+        drawn = read_annotations(source, slide=opened.info, class_from=class_from)
+        used = opened.calibrate(slide_mpp, xml=drawn.mpp)
+        info, grid = opened.info, opened.grid(mpp)
+    log.info("Pixel size: %g µm, from %s", info.mpp, used)
+    check_classes(source, [drawn], {"--class": list(renames or ())})
+    drawn = on_one_plane(rename_classes(drawn, renames or {}), source, plane)
+    regions = resolve_roi(roi, info.path, info)
+    check_classes(source, [drawn], {"--roi": regions, "--ignore": ignore, "--rank": rank})
+    labels = Labels.of(drawn, roi=regions, ignore=ignore)
+    for note in (*drawn.notes, *labels.check_placement(source, info), *labels.notes):
+        log.warning("%s: %s", source, note)
+    values = class_values(labels.objects.class_names)
+    legend = Legend.of(values, labels.objects, grid, info)
+    write_mask(labels.raster(grid, values, rank=rank), out, legend, source=source)
+    return legend
+
+
+def vectorize(
+    mask: StrPath,
+    out: StrPath | None = None,
+    *,
+    slide: StrPath | None = None,
+    slide_mpp: float | None = None,
+    renames: Mapping[str, str] | None = None,
+    instances: bool = False,
+    cleanup: Cleanup | None = None,
+    per_class: bool = False,
+    force: bool = False,
+) -> Annotations:
+    """Trace a mask into polygons in slide pixels, and write them to `out` if it is given.
+
+    The outlines are exact unless `cleanup` is given. It treats all classes as one shape, or
+    each on its own with `per_class`.
+    """
+    if out is not None:
+        if not str(out).lower().endswith(WRITABLE_SUFFIXES):
+            raise UsageError(
+                f"Name the output .geojson for QuPath or .xml for ImageScope, not '{out}'."
+            )
+        check_output(out, force=force, inputs=[mask])
+    if cleanup and instances:
+        raise UsageError("Clean-up would merge the objects that --instances keeps apart. Use one.")
+    info = slide_info(slide) if slide else None
+    with MaskFile(mask, info) as opened:
+        traced = rename_classes(trace_mask(opened, instances=instances), renames or {})
+        traced = rename_classes(traced, meaning_of_255(traced.class_names))
+        if not len(traced):
+            raise InputError(mask, "every pixel is background", "Check that this is the right file")
+        traced = replace(traced, mpp=slide_mpp or traced.mpp or (info and info.mpp))
+        if cleanup:
+            if not traced.mpp:
+                raise InputError(mask, "the pixel size is unknown", "Pass --slide-mpp, or --slide")
+            grid = replace(opened.grid, mpp=traced.mpp * opened.grid.downsample)
+            names = [name for name in traced.class_names if not name.endswith("*")]
+            groups = [[name] for name in names] if per_class else [names]
+            traced = clean_annotations(traced, [CleanupGroup(g, cleanup) for g in groups], grid)
+        traced = replace(on_slide(traced, opened), layers=np.full(len(traced), "", object))
+        info = info or opened.slide
+    if out is not None:
+        for note in write_annotations(traced, out, slide=info, backup=True):
+            log.warning("%s: %s", out, note)
+    return traced

@@ -1,0 +1,91 @@
+"""MONAI's ResNet-18 as an encoder, and its ImageNet weights."""
+
+import logging
+from pathlib import Path
+
+from monai.networks.nets import ResNet
+from safetensors import SafetensorError
+from safetensors.torch import load_file
+from torch import Tensor, nn
+
+from histobridge.errors import HistobridgeError, InputError
+from histobridge.files import StrPath, require_file
+
+HUB_REPOSITORY = "timm/resnet18.tv_in1k"
+HUB_FILE = "model.safetensors"
+
+_WIDTHS = [64, 128, 256, 512]
+
+log = logging.getLogger(__name__)
+
+
+class ResNetEncoder(ResNet):
+    """Gives the stem's features, at stride 2, and those of each stage, at 4, 8 and so on."""
+
+    def __init__(self, stages: int) -> None:
+        if stages not in (2, 3, 4):
+            raise ValueError("stages must be 2, 3 or 4")
+        super().__init__(
+            "basic",
+            [2, 2, 2, 2],
+            _WIDTHS,
+            spatial_dims=2,
+            conv1_t_stride=2,
+            feed_forward=False,
+            bias_downsample=False,
+        )
+        self.widths = [_WIDTHS[0], *_WIDTHS[:stages]]
+        for unused in range(stages + 1, 5):
+            delattr(self, f"layer{unused}")
+
+    def dilate_last_stage(self) -> None:
+        """Keep the resolution of the stage before, with the same field of view."""
+        stage = getattr(self, f"layer{len(self.widths) - 1}")
+        for layer in stage.modules():
+            if isinstance(layer, nn.Conv2d):
+                if layer.stride == (1, 1):
+                    layer.dilation = layer.padding = (2, 2)
+                layer.stride = (1, 1)
+
+    def forward(self, image: Tensor) -> list[Tensor]:  # type: ignore[override]
+        features = [self.act(self.bn1(self.conv1(image)))]
+        deep = self.maxpool(features[0])
+        for stage in range(1, len(self.widths)):
+            deep = getattr(self, f"layer{stage}")(deep)
+            features.append(deep)
+        return features
+
+
+def load_encoder_weights(network: nn.Module, source: StrPath | None) -> str:
+    """Load from a file, from the hub (None) or not at all ('none'), and say which happened."""
+    encoders = [module for module in network.modules() if isinstance(module, ResNetEncoder)]
+    if not encoders or (str(source).lower() == "none" and source is not None):
+        return "none"
+    path = _download() if source is None else require_file(source)
+    try:
+        weights = load_file(path)
+        for encoder in encoders:
+            own = encoder.state_dict()
+            needed = [name for name in own if not name.endswith("num_batches_tracked")]
+            encoder.load_state_dict(own | {name: weights[name] for name in needed})
+    except (SafetensorError, KeyError, RuntimeError) as error:
+        fix = f"Give --encoder-weights the {HUB_FILE} of {HUB_REPOSITORY}, or 'none'"
+        raise InputError(path, "these are not ResNet-18 weights as safetensors", fix) from error
+    return HUB_REPOSITORY if source is None else "a file"
+
+
+def _download() -> Path:
+    from huggingface_hub import constants, hf_hub_download, try_to_load_from_cache
+
+    if isinstance(cached := try_to_load_from_cache(HUB_REPOSITORY, HUB_FILE), str):
+        return Path(cached)
+    log.info("Downloading the encoder's weights, %s, from huggingface.co (47 MB)", HUB_REPOSITORY)
+    constants.HF_HUB_DISABLE_TELEMETRY = True
+    logging.getLogger("huggingface_hub").setLevel(logging.ERROR)
+    try:
+        return Path(hf_hub_download(HUB_REPOSITORY, HUB_FILE, token=False))
+    except Exception as error:  # the hub's client passes on whatever its HTTP library raises
+        raise HistobridgeError(
+            f"{HUB_REPOSITORY} could not be downloaded from huggingface.co. Pass --encoder-weights "
+            f"with a copy of its {HUB_FILE}, or --encoder-weights none to train from scratch."
+        ) from error

@@ -1,0 +1,134 @@
+"""Morphological clean-up of traced polygons, equal to doing it on the whole mask at once."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Annotated
+
+import cv2
+import msgspec
+import numpy as np
+import shapely
+
+from histobridge.errors import UsageError
+from histobridge.groups import touching_groups
+from histobridge.objects.splitting import split, split_by_class
+from histobridge.raster.grid import Geometries, Grid, Pixels, Window, content_window, is_uniform
+from histobridge.raster.rasterizing import PolygonRaster
+from histobridge.raster.tracing import TILE, trace
+
+Size = Annotated[float, msgspec.Meta(ge=0)]
+
+# Far above any real use; a disk's cost grows with the square of its radius.
+MAX_RADIUS_PIXELS = 256
+
+
+class Cleanup(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    """The steps in the order that they run. Radii are in µm and areas in µm². 0 skips a step."""
+
+    closing: Size = 0
+    fill_holes: bool = False
+    opening: Size = 0
+    min_area: Size = 0
+    split_two: Size = 0
+    """Split in two when the convex hull exceeds the object by more than this (deltaArea)."""
+    split_three: Size = 0
+    at_waists: bool = False
+    """Above `split_two`, take the number of parts from the shape rather than from deltaArea."""
+
+
+class CleanupGroup(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    """Classes that are cleaned as one shape. Each object then takes its most probable class."""
+
+    classes: list[str]
+    steps: Cleanup
+
+
+PRESETS = {
+    "none": Cleanup(),
+    "glomeruli": Cleanup(10, True, 20, 4000, 3600, 20_000),
+}
+
+
+def clean(
+    regions: Geometries, values: Pixels, steps: Cleanup, grid: Grid, tile: int = TILE
+) -> Geometries:
+    """Objects from the union of traced regions. All are in the pixels of `grid`."""
+    mpp = grid.mpp or 1.0
+    closing, opening = round(steps.closing / mpp), round(steps.opening / mpp)
+    if max(closing, opening) > MAX_RADIUS_PIXELS:
+        raise UsageError(
+            f"A closing or opening radius may be {MAX_RADIUS_PIXELS * mpp:g} µm at most."
+        )
+    pixel_grid = Grid(grid.width, grid.height)
+    if closing:
+        polygons = _filtered(regions, cv2.MORPH_CLOSE, closing, pixel_grid, tile)
+    else:
+        polygons = _merged(regions)
+    if steps.fill_holes:
+        polygons = _filled(polygons)
+    if opening:
+        polygons = _filtered(polygons, cv2.MORPH_OPEN, opening, pixel_grid, tile)
+    smallest = steps.min_area / mpp**2
+    objects = list(polygons[shapely.area(polygons) >= smallest])
+    if len(set(values)) > 1:
+        tree = shapely.STRtree(regions)
+        objects = [
+            part
+            for each, near in zip(objects, map(tree.query, objects), strict=True)
+            for part in split_by_class(each, regions[near], values[near], smallest)
+        ]
+    if steps.split_two or steps.split_three:
+        limits = steps.split_two / mpp**2, steps.split_three / mpp**2
+        objects = [p for each in objects for p in split(each, *limits, at_waists=steps.at_waists)]
+    return np.array(objects, object)
+
+
+def _merged(polygons: Geometries) -> Geometries:
+    groups = touching_groups(polygons)
+    merged = [shapely.union_all(polygons[g]) if len(g) > 1 else polygons[g[0]] for g in groups]
+    return shapely.get_parts(np.array(merged, object))
+
+
+def _filled(polygons: Geometries) -> Geometries:
+    """Fill background that cannot reach the outside, also where corners alone enclose it."""
+    shells = shapely.polygons(shapely.get_exterior_ring(polygons))
+    filled = []
+    for rows in touching_groups(shells):
+        if len(rows) == 1:
+            filled.append(shells[rows[0]])
+        else:
+            outline = shapely.boundary(shapely.union_all(shells[rows]))
+            faces = shapely.polygonize([shapely.node(outline)])
+            filled.append(shapely.union_all(shapely.get_parts(faces)))
+    return shapely.get_parts(np.array(filled, object))
+
+
+def _filtered(
+    polygons: Geometries, operation: int, radius: int, grid: Grid, tile: int
+) -> Geometries:
+    return trace(_Morphology(grid, PolygonRaster(polygons, 1, grid), operation, radius), tile)[0]
+
+
+def disk(radius: int) -> Pixels:
+    y, x = np.ogrid[-radius : radius + 1, -radius : radius + 1]
+    return (x * x + y * y <= radius * radius).astype(np.uint8)
+
+
+@dataclass(frozen=True)
+class _Morphology:
+    """An opening or closing with a disk. What lies beyond the image's edge has no effect."""
+
+    grid: Grid
+    source: PolygonRaster
+    operation: int
+    radius: int
+
+    def read(self, window: Window) -> Pixels:
+        context = window.grown(2 * self.radius).intersection(self.grid.window)
+        mask = self.source.read(context)
+        if not is_uniform(mask):
+            local = Window(0, 0, context.width, context.height)
+            busy = content_window(mask).grown(2 * self.radius + 1).intersection(local).within(local)
+            mask[busy] = cv2.morphologyEx(mask[busy], self.operation, disk(self.radius))
+        return mask[window.within(context)]

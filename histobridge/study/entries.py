@@ -1,0 +1,99 @@
+"""Writing one slide's files into a study: annotations, tissue, mask and preview."""
+
+import hashlib
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import shapely
+
+from histobridge.annotations import Annotations
+from histobridge.files import write_bytes
+from histobridge.formats import write_annotations
+from histobridge.raster.grid import Geometries
+from histobridge.raster.labels import IGNORE_CLASS, REGION_CLASS, Labels
+from histobridge.raster.masks import BACKGROUND, IGNORED, Legend, write_mask
+from histobridge.raster.pictures import draw_classes, to_jpeg, with_legend
+from histobridge.raster.slides import Slide
+from histobridge.raster.tissue import find_sections, find_tissue
+from histobridge.study.manifest import EXCLUDED_CLASS, Study, StudySlide
+
+_PREVIEW_SIDE = 1600
+_SHADE = (90, 90, 90)
+
+
+def labels_digest(labels: Labels, *settings: object) -> str:
+    """Tells whether a second import of a slide would change anything."""
+    stored = _as_annotations(labels)
+    digest = hashlib.sha256(repr((list(stored.classes), settings)).encode())
+    digest.update(shapely.get_coordinates(stored.geometries).round(2).tobytes())
+    return digest.hexdigest()[:32]
+
+
+def unannotated_value(entry: StudySlide) -> int:
+    return IGNORED if entry.unannotated == "sparse" else BACKGROUND
+
+
+def write_entry(
+    study: Study, entry: StudySlide, slide: Slide, labels: Labels, source: Path, mpp: float | None
+) -> str:
+    """Write the slide's files, and return a sentence on what became of unannotated tissue."""
+    sections = find_sections(find_tissue(slide), entry.mpp)
+    rule = "Unannotated tissue is ignored (--sparse)."
+    if entry.unannotated == "roi":
+        rule = "Unannotated tissue is background in the region of interest, and ignored outside."
+    elif entry.unannotated == "sections":
+        bare = _without_objects(sections, labels.objects.geometries)
+        labels = replace(labels, excluded=np.concatenate([labels.excluded, bare]))
+        rule = (
+            "No region of interest: unannotated tissue is background in the "
+            f"{len(sections) - len(bare)} tissue section(s) with annotations, "
+            f"and ignored in {len(bare)} other(s)."
+        )
+    labels = replace(labels, objects=replace(labels.objects, colors=study.manifest.colors))
+    grid = slide.grid(mpp)
+    raster = labels.raster(
+        grid, study.values, rank=entry.rank, unannotated=unannotated_value(entry)
+    )
+    legend = Legend.of(study.values, labels.objects, grid, slide.info)
+    write_mask(
+        raster, study.mask_path(entry), legend, source=source if len(labels.objects) else None
+    )
+    write_annotations(_as_annotations(labels), study.annotations_path(entry), backup=True)
+    write_annotations(Annotations.of(sections, classes="Tissue"), study.tissue_path(entry))
+    write_bytes(study.preview_path(entry), _preview(study, entry, slide, labels))
+    return rule
+
+
+def _without_objects(sections: Geometries, objects: Geometries) -> Geometries:
+    holders, _ = shapely.STRtree(objects).query(sections, predicate="intersects")
+    return np.delete(sections, holders)
+
+
+def _as_annotations(labels: Labels) -> Annotations:
+    return Annotations.concatenate(
+        [
+            labels.objects,
+            Annotations.of([] if labels.region is None else [labels.region], classes=REGION_CLASS),
+            Annotations.of(labels.unknown, classes=IGNORE_CLASS),
+            Annotations.of(labels.excluded, classes=EXCLUDED_CLASS),
+        ]
+    )
+
+
+def _preview(study: Study, entry: StudySlide, slide: Slide, labels: Labels) -> bytes:
+    overview, grid = slide.overview(_PREVIEW_SIDE)
+    image = np.array(overview)
+    # Only the ignored parts are rasterised: objects show as outlines.
+    around = (
+        labels
+        if len(labels.unknown) or entry.unannotated == "sparse"
+        else replace(labels, objects=labels.objects[:0])
+    )
+    mask = around.raster(grid, study.values, unannotated=unannotated_value(entry)).read(grid.window)
+    np.copyto(image, image // 2 + np.uint8(_SHADE[0] // 2), where=(mask == IGNORED)[..., None])
+    draw_classes(image, grid, grid.window, labels.objects)
+    names = {
+        f"{name} ({count})": study.manifest.colors[name] for name, count in entry.counts.items()
+    }
+    return to_jpeg(with_legend(image, names | {"Shaded: ignored": _SHADE}))

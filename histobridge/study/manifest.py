@@ -1,0 +1,112 @@
+"""A study folder and its `study.json`."""
+
+import os
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Literal
+
+import msgspec
+
+from histobridge.annotations import Color
+from histobridge.errors import InputError
+from histobridge.files import StrPath
+from histobridge.formats import read_annotations
+from histobridge.raster.grid import Geometries
+from histobridge.raster.labels import Labels
+from histobridge.raster.levels import TileCache
+from histobridge.raster.slides import Slide, open_slide
+from histobridge.records import read_record
+
+FORMAT_VERSION = 1
+MANIFEST = "study.json"
+# The class under which a study keeps what --ignore named.
+EXCLUDED_CLASS = "Excluded*"
+
+
+class StudySlide(msgspec.Struct, kw_only=True):
+    name: str
+    """The stem of its files in the study."""
+    path: str
+    fingerprint: str
+    width: int
+    height: int
+    mpp: float
+    mpp_source: str
+    patient: str | None = None
+    split: Literal["train", "validation"] = "train"
+    unannotated: Literal["roi", "sections", "sparse"]
+    """Where unannotated tissue is background: in the ROI, in annotated sections, or nowhere."""
+    rank: list[str] = []
+    counts: dict[str, int] = {}
+    areas: dict[str, float] = {}
+    """In µm²."""
+    unnamed_layers: dict[str, Color] = {}
+    """Layers whose class rests on their Id alone, to compare with slides added later."""
+    labels_digest: str = ""
+
+
+class Manifest(msgspec.Struct, kw_only=True):
+    format_version: int = FORMAT_VERSION
+    classes: list[str] = []
+    """In the order of their mask values, from 1."""
+    colors: dict[str, Color] = {}
+    slides: list[StudySlide] = []
+
+
+@dataclass(frozen=True)
+class Study:
+    folder: Path
+    manifest: Manifest
+
+    @property
+    def classes(self) -> list[str]:
+        return self.manifest.classes
+
+    @property
+    def slides(self) -> list[StudySlide]:
+        return self.manifest.slides
+
+    @property
+    def values(self) -> dict[str, int]:
+        return {name: value for value, name in enumerate(self.classes, 1)}
+
+    def annotations_path(self, slide: StudySlide) -> Path:
+        return self.folder / "annotations" / f"{slide.name}.geojson"
+
+    def tissue_path(self, slide: StudySlide) -> Path:
+        return self.folder / "tissue" / f"{slide.name}.geojson"
+
+    def mask_path(self, slide: StudySlide) -> Path:
+        return self.folder / "masks" / f"{slide.name}.mask.ome.tif"
+
+    def preview_path(self, slide: StudySlide) -> Path:
+        return self.folder / "previews" / f"{slide.name}.jpg"
+
+    def labels(self, slide: StudySlide) -> Labels:
+        path = self.annotations_path(slide)
+        labels = Labels.of(read_annotations(path), ignore=[EXCLUDED_CLASS])
+        if strange := set(labels.objects.classes) - set(self.classes):
+            cause = f"its class '{min(strange)}' is not in {MANIFEST}"
+            raise InputError(path, cause, "Import the slide again with --force")
+        return labels
+
+    def tissue(self, slide: StudySlide) -> Geometries:
+        return read_annotations(self.tissue_path(slide)).geometries
+
+    def open_slide(self, slide: StudySlide, cache: TileCache | None = None) -> Slide:
+        path = Path(os.path.normpath(self.folder.resolve() / slide.path))
+        fix = "Put it back, or import it again from where it is now"
+        if not path.exists():
+            raise InputError(path, f"this slide of {self.folder} has moved", fix)
+        opened = open_slide(path, cache=cache)
+        if opened.fingerprint() != slide.fingerprint:
+            opened.image.close()
+            raise InputError(path, f"this is not the slide that {self.folder} was made from", fix)
+        opened.info = replace(opened.info, mpp=slide.mpp)
+        return opened
+
+
+def open_study(folder: StrPath) -> Study:
+    folder = Path(folder)
+    folder = folder.parent if folder.name == MANIFEST else folder
+    return Study(folder, read_record(folder / MANIFEST, Manifest, FORMAT_VERSION, "import-xml"))

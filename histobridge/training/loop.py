@@ -1,0 +1,149 @@
+"""The training loop. Its schedule fits itself to a number of steps or to a deadline."""
+
+import logging
+import math
+import time
+from collections.abc import Callable
+from contextlib import closing
+from dataclasses import dataclass, field
+from itertools import count
+
+import torch
+
+from histobridge.errors import HistobridgeError
+from histobridge.models.encoder import ResNetEncoder
+from histobridge.models.runtimes import TorchRuntime, mixed_precision, to_batch
+from histobridge.progress import progress
+from histobridge.raster.scheduler import core_count, map_ahead
+from histobridge.training.losses import Loss
+from histobridge.training.recipe import Optimiser, Recipe
+from histobridge.training.sampling import Sampler
+from histobridge.training.validation import Validation, Validator
+
+_WARM_UP_SHARE = 0.04
+# Each validation may look at this share of the pixels that training does, in a third of the time.
+_VALIDATION_SHARE = 0.2
+_STEPS_BEFORE_ESTIMATE = 20
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Length:
+    """Training ends at whichever comes first."""
+
+    steps: int | None
+    deadline: float | None
+    """On the clock of `time.monotonic`."""
+
+
+@dataclass
+class History:
+    losses: list[float] = field(default_factory=list)
+    validations: list[tuple[int, float | None, float | None]] = field(default_factory=list)
+    """Step, mean Dice and mean object F1."""
+    best_step: int = 0
+    network_share: float = 0
+    """The share of the steps' time that was spent in the network."""
+
+
+def rate_share(settings: Optimiser, done: float) -> float:
+    """The share of the full learning rate when that share of the training is done."""
+    if settings.schedule == "piecewise":
+        return settings.drop_factor ** min(int(done * 3), 2)
+    return min(done / _WARM_UP_SHARE + 0.02, 1) * (1 + math.cos(math.pi * done)) / 2
+
+
+def fit(
+    network: torch.nn.Module,
+    recipe: Recipe,
+    sampler: Sampler,
+    loss_of: Loss,
+    make_validator: Callable[[float], Validator],
+    length: Length,
+    device: torch.device,
+) -> tuple[Validator, Validation, History]:
+    """Train, and leave the network with the weights that validated best."""
+    network.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+    optimiser = _optimiser(network, recipe.optimiser)
+    scaler = torch.amp.GradScaler(device.type, enabled=device.type == "cuda")
+    history, started = History(), time.monotonic()
+    validator = best = best_weights = None
+    done = in_network = in_validation = reserve = 0.0
+    # With few cores, threads that make batches would only take them from the network.
+    workers = min(core_count(), 8) if device.type == "cuda" else core_count() // 8
+    batches = closing(map_ahead(sampler.batch, count(), workers))
+    with progress("Training", 1) as update, batches as stream:
+        for step, (images, labels) in enumerate(stream, 1):
+            step_started = time.monotonic()
+            for group in optimiser.param_groups:
+                group["lr"] = group["full_rate"] * rate_share(recipe.optimiser, done)
+            network.train()
+            with mixed_precision(device):
+                logits = network(to_batch(torch.from_numpy(images), device))
+            loss = loss_of(logits.float(), torch.from_numpy(labels).to(device).long())
+            optimiser.zero_grad()
+            scaler.scale(loss).backward()
+            scaler.step(optimiser)
+            scaler.update()
+            history.losses.append(loss.item())
+            if not math.isfinite(history.losses[-1]):
+                raise HistobridgeError("Training diverged. Lower learning_rate in the recipe.")
+
+            now = time.monotonic()
+            in_network += now - step_started
+            done = step / length.steps if length.steps else 0
+            if length.deadline is not None:
+                available = length.deadline - started - reserve - (now - step_started)
+                done = max(done, (now - started) / max(available, 1e-9))
+            elif step == _STEPS_BEFORE_ESTIMATE:
+                log.info(
+                    "That will take about %.0f minute(s).", max((now - started) / done / 55, 1)
+                )
+            done = min(done, 1)
+            update(done)
+            if done < _next_validation(recipe, len(history.validations)):
+                continue
+
+            pixels = step / done * recipe.batch * recipe.patch**2
+            validator = validator or make_validator(pixels * _VALIDATION_SHARE / recipe.validations)
+            latest = validator.run(TorchRuntime(network.eval(), str(device)))
+            dice, f1 = latest.scores.mean_dice, latest.scores.mean_f1
+            history.validations.append((step, dice, f1))
+            log.info("Step %d: validation Dice %.3f, object F1 %.3f", step, dice or 0, f1 or 0)
+            if best is None or latest.merit >= best.merit:
+                best, history.best_step = latest, step
+                best_weights = {name: value.clone() for name, value in network.state_dict().items()}
+            took = time.monotonic() - now
+            in_validation += took
+            reserve = 2 * took  # the last validation, then choosing the clean-up
+            stale = sum(at > history.best_step for at, _, _ in history.validations)
+            if done == 1 or stale == recipe.patience:
+                break
+    assert validator and best and best_weights
+    network.load_state_dict(best_weights)
+    history.network_share = in_network / (time.monotonic() - started - in_validation)
+    return validator, best, history
+
+
+def _next_validation(recipe: Recipe, made: int) -> float:
+    share = min((made + 1) / recipe.validations, 1)
+    # Under a cosine schedule the best weights come late, so that is where to look.
+    return math.sqrt(share) if recipe.optimiser.schedule == "cosine" else share
+
+
+def _optimiser(network: torch.nn.Module, settings: Optimiser) -> torch.optim.Optimizer:
+    encoders = [module for module in network.modules() if isinstance(module, ResNetEncoder)]
+    in_encoder = {parameter for encoder in encoders for parameter in encoder.parameters()}
+    groups = [
+        {
+            "params": [p for p in network.parameters() if (p in in_encoder) == is_encoder],
+            "full_rate": settings.learning_rate * (settings.encoder_share if is_encoder else 1),
+        }
+        for is_encoder in (True, False)
+    ]
+    if settings.name == "sgd":
+        return torch.optim.SGD(
+            groups, momentum=settings.momentum, weight_decay=settings.weight_decay
+        )
+    return torch.optim.AdamW(groups, weight_decay=settings.weight_decay, fused=True)

@@ -1,0 +1,78 @@
+"""Recipes: a method's settings, as TOML."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+import msgspec
+
+from histobridge.errors import InputError, UsageError
+from histobridge.files import StrPath
+from histobridge.formats.text import read_utf8
+from histobridge.models.card import Architecture, Positive
+from histobridge.objects.cleanup import Cleanup
+
+_FOLDER = Path(__file__).with_name("recipes")
+
+Share = Annotated[float, msgspec.Meta(ge=0, le=1)]
+
+
+class _Settings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    pass
+
+
+class Optimiser(_Settings, frozen=True):
+    name: Literal["adamw", "sgd"] = "adamw"
+    learning_rate: Annotated[float, msgspec.Meta(gt=0)] = 2e-3
+    encoder_share: Share = 1
+    """The pretrained encoder learns at this share of the rate."""
+    weight_decay: Share = 0.01
+    momentum: Share = 0.9
+    schedule: Literal["cosine", "piecewise"] = "cosine"
+    """Piecewise drops the rate by `drop_factor` after each third of the training."""
+    drop_factor: Share = 0.3
+
+
+class Recipe(_Settings, frozen=True):
+    """What is None is planned from the study."""
+
+    name: str = "custom"
+    architecture: Architecture | None = None
+    mpp: Annotated[float, msgspec.Meta(ge=0.01, le=1000)] | None = None
+    patch: Annotated[int, msgspec.Meta(ge=32, le=4096)] = 128
+    batch: Annotated[int, msgspec.Meta(gt=0, le=4096)] = 8
+    margin: Annotated[int, msgspec.Meta(ge=0, le=1024)] = 48
+    boundary: Annotated[int, msgspec.Meta(ge=0, le=32)] | None = None
+    object_share: Share = 0.6
+    """The share of patches placed on an object. The classes take turns."""
+    augmentation: Literal["stain", "glomeruli", "none"] = "stain"
+    loss: Literal["dice-cross-entropy", "weighted-cross-entropy"] = "dice-cross-entropy"
+    optimiser: Optimiser = Optimiser()
+    steps: Positive | None = None
+    epochs: Positive | None = None
+    """An epoch has as many patches as would tile the training tissue once."""
+    validations: Positive = 5
+    patience: Positive | None = None
+    """Stop after this many validations without a gain."""
+    cleanup: Cleanup | None = None
+    cleanup_per_class: bool = False
+
+
+def recipe_names() -> list[str]:
+    return sorted(path.stem for path in _FOLDER.glob("*.toml"))
+
+
+def load_recipe(recipe: StrPath) -> Recipe:
+    """One of ours by name, or a TOML file."""
+    path = Path(recipe)
+    if path.suffix.lower() != ".toml":
+        if str(recipe).lower() not in recipe_names():
+            known = ", ".join(recipe_names())
+            raise UsageError(
+                f"There is no recipe '{recipe}'. Choose from {known}, or a .toml file."
+            )
+        path = _FOLDER / f"{str(recipe).lower()}.toml"
+    try:
+        return msgspec.toml.decode(read_utf8(path), type=Recipe)
+    except (msgspec.DecodeError, RecursionError) as error:
+        fix = "Correct it; docs/recipes.md lists the settings"
+        raise InputError(path, f"this is not a valid recipe ({error})", fix) from error
