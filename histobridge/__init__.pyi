@@ -1,5 +1,6 @@
 from .annotations import Annotations as Annotations
 from .conversion import convert as convert
+from .describing import describe as describe
 from .errors import HistobridgeError as HistobridgeError
 from .errors import InputError as InputError
 from .errors import OutputError as OutputError
@@ -12,9 +13,15 @@ from .masking import rasterize as rasterize
 from .masking import vectorize as vectorize
 from .models.folder import Model as Model
 from .models.folder import load_model as load_model
-from .objects.cleanup import Cleanup as Cleanup
+from .objects.cleanup_settings import Cleanup as Cleanup
+from .objects.cleanup_settings import CleanupRequest as CleanupRequest
 from .raster.slides import open_slide as open_slide
+from .report.pages import write_report as write_report
+from .report.sclerosis import Scoring as Scoring
+from .results import open_results as open_results
+from .segmentation.cohort import segment as segment
 from .study.from_masks import import_masks as import_masks
+from .study.from_qupath import import_qupath as import_qupath
 from .study.from_xml import import_xml as import_xml
 from .study.from_xml import write_layer_table as write_layer_table
 from .study.manifest import open_study as open_study

@@ -17,6 +17,11 @@ StrPath = str | os.PathLike[str]
 log = logging.getLogger(__name__)
 
 
+def as_paths(paths: StrPath | Iterable[StrPath]) -> list[Path]:
+    """One path or several, as a list."""
+    return [Path(paths)] if isinstance(paths, str | os.PathLike) else [Path(each) for each in paths]
+
+
 def require_file(path: StrPath) -> Path:
     """Refuse a missing or empty file, or a folder."""
     path = Path(path)

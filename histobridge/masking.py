@@ -16,7 +16,7 @@ from histobridge.formats import (
     rename_classes,
     write_annotations,
 )
-from histobridge.objects.cleanup import Cleanup, CleanupGroup
+from histobridge.objects.cleanup_settings import Cleanup, CleanupRequest, as_request
 from histobridge.objects.extraction import clean_annotations
 from histobridge.raster.labels import Labels, class_values, on_one_plane
 from histobridge.raster.masks import Legend, MaskFile, write_mask
@@ -77,14 +77,12 @@ def vectorize(
     slide_mpp: float | None = None,
     renames: Mapping[str, str] | None = None,
     instances: bool = False,
-    cleanup: Cleanup | None = None,
-    per_class: bool = False,
+    cleanup: CleanupRequest | Cleanup | str | None = None,
     force: bool = False,
 ) -> Annotations:
     """Trace a mask into polygons in slide pixels, and write them to `out` if it is given.
 
-    The outlines are exact unless `cleanup` is given. It treats all classes as one shape, or
-    each on its own with `per_class`.
+    The outlines are exact unless `cleanup` is given.
     """
     if out is not None:
         if not str(out).lower().endswith(WRITABLE_SUFFIXES):
@@ -92,8 +90,6 @@ def vectorize(
                 f"Name the output .geojson for QuPath or .xml for ImageScope, not '{out}'."
             )
         check_output(out, force=force, inputs=[mask])
-    if cleanup and instances:
-        raise UsageError("Clean-up would merge the objects that --instances keeps apart. Use one.")
     info = slide_info(slide) if slide else None
     with MaskFile(mask, info) as opened:
         traced = rename_classes(trace_mask(opened, instances=instances), renames or {})
@@ -101,13 +97,14 @@ def vectorize(
         if not len(traced):
             raise InputError(mask, "every pixel is background", "Check that this is the right file")
         traced = replace(traced, mpp=slide_mpp or traced.mpp or (info and info.mpp))
-        if cleanup:
+        names = [name for name in traced.class_names if not name.endswith("*")]
+        if groups := as_request(cleanup).groups(names):
+            if instances:
+                raise UsageError("Clean-up would merge what --instances keeps apart. Use one.")
             if not traced.mpp:
                 raise InputError(mask, "the pixel size is unknown", "Pass --slide-mpp, or --slide")
             grid = replace(opened.grid, mpp=traced.mpp * opened.grid.downsample)
-            names = [name for name in traced.class_names if not name.endswith("*")]
-            groups = [[name] for name in names] if per_class else [names]
-            traced = clean_annotations(traced, [CleanupGroup(g, cleanup) for g in groups], grid)
+            traced = clean_annotations(traced, groups, grid)
         traced = replace(on_slide(traced, opened), layers=np.full(len(traced), "", object))
         info = info or opened.slide
     if out is not None:

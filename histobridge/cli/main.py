@@ -45,10 +45,7 @@ def build_app() -> typer.Typer:
         rich_markup_mode=None,
     )
     for name in COMMANDS:
-        try:  # TEMPORARY until every command exists
-            app.command(name)(import_module(f"histobridge.cli.{name.replace('-', '_')}").command)
-        except ModuleNotFoundError:
-            app.command(name)(lambda: None)
+        app.command(name)(import_module(f"histobridge.cli.{name.replace('-', '_')}").command)
     return app
 
 

@@ -1,11 +1,17 @@
 """Flags that several commands share."""
 
+from collections.abc import Mapping
+from dataclasses import fields
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
 
 from histobridge.errors import UsageError
+
+if TYPE_CHECKING:
+    from histobridge.objects.cleanup_settings import CleanupRequest
+    from histobridge.report.sclerosis import Scoring
 
 Force = Annotated[
     bool, Option("--force", help="Replace existing output. Anything edited is backed up first.")
@@ -43,6 +49,117 @@ SlideFolder = Annotated[
     Option("--slides", metavar="DIR", help="Look here for slides that have moved."),
 ]
 Device = Annotated[str, Option(metavar="auto|cpu|cuda", help="Where the network runs.")]
+ClassFrom = Annotated[
+    str,
+    Option(metavar="auto|layer|attribute|text|name|id|color", help="Where the file keeps classes."),
+]
+Offset = Annotated[
+    str, Option(metavar="X,Y", help="Pixels to add to every position, as after cropping.")
+]
+Plane = Annotated[str | None, Option(metavar="Z,T", help="Use only this z slice and time point.")]
+Rank = Annotated[
+    list[str] | None,
+    Option(
+        metavar="CLASS", help="Wins overlaps whatever its size. Repeat it, the strongest first."
+    ),
+]
+MaskMpp = Annotated[
+    float | None, Option(metavar="UM", help="µm per pixel of the mask. By default, the slide's.")
+]
+Instances = Annotated[bool, Option("--instances", help="Each value of a mask is one object.")]
+
+StudyOut = Annotated[Path, Option(metavar="STUDY", help="The study to make or add to.")]
+AnnotationFolder = Annotated[
+    Path | None, Option(metavar="DIR", help="Where the annotations are, if not beside the slides.")
+]
+Sparse = Annotated[bool, Option("--sparse", help="Ignore all unannotated tissue.")]
+Patients = Annotated[Path | None, Option(metavar="FILE.csv", help="A table of slide and patient.")]
+PatientPattern = Annotated[
+    str | None, Option(metavar="REGEX", help="Finds the patient in a slide's file name.")
+]
+
+Preset = Annotated[
+    str | None,
+    Option("--cleanup", metavar="glomeruli|none", help="Start from these clean-up values."),
+]
+Closing = Annotated[
+    float | None, Option(metavar="UM", help="Close gaps with a disk of this radius.")
+]
+FillHoles = Annotated[
+    bool | None, Option("--fill-holes/--keep-holes", help="Fill holes in objects.")
+]
+Opening = Annotated[
+    float | None, Option(metavar="UM", help="Trim spurs with a disk of this radius.")
+]
+MinArea = Annotated[float | None, Option(metavar="UM2", help="Drop smaller objects.")]
+SplitTwo = Annotated[
+    float | None, Option(metavar="UM2", help="Split above this deltaArea; 0 never.")
+]
+SplitThree = Annotated[
+    float | None, Option(metavar="UM2", help="Split in three above this deltaArea.")
+]
+CleanupClass = Annotated[
+    list[str] | None,
+    Option(metavar="CLASS", help="Apply the clean-up flags to this class only. Repeatable."),
+]
+CleanupPerClass = Annotated[
+    bool, Option("--cleanup-per-class", help="Clean each class on its own, not their union.")
+]
+
+Sclerotic = Annotated[
+    list[str] | None, Option(metavar="CLASS", help="Counts as globally sclerotic.")
+]
+NonSclerotic = Annotated[
+    list[str] | None, Option(metavar="CLASS", help="Counts as any other glomerulus.")
+]
+IndependentSections = Annotated[
+    bool, Option("--independent-sections", help="The sections are separate cores, not serial cuts.")
+]
+MinGlomeruli = Annotated[
+    int | None, Option(metavar="N", min=1, help="Glomeruli in an adequate biopsy.  [default: 25]")
+]
+
+
+def offset(text: str) -> tuple[float, float]:
+    try:
+        x, y = map(float, text.split(","))
+        if abs(x) + abs(y) < 1e8:
+            return x, y
+    except ValueError:
+        pass
+    raise UsageError(f"--offset takes two numbers of pixels, as in -100,250, not '{text}'.")
+
+
+def cleanup_request(given: Mapping[str, Any]) -> "CleanupRequest":
+    """From a command's parsed arguments."""
+    from histobridge.objects.cleanup_settings import Cleanup, CleanupRequest
+
+    changes = {
+        step: given[step] for step in Cleanup.__struct_fields__ if given.get(step) is not None
+    }
+    return CleanupRequest(
+        given["preset"], changes, list(given["cleanup_class"] or ()), given["cleanup_per_class"]
+    )
+
+
+def scoring(given: Mapping[str, Any]) -> "Scoring":
+    from histobridge.report.sclerosis import Scoring
+
+    return Scoring(**{each.name: given[each.name] for each in fields(Scoring) if given[each.name]})
+
+
+def import_options(given: Mapping[str, Any]) -> dict[str, Any]:
+    from histobridge.study.sources import ImportOptions
+
+    chosen = {
+        each.name: given[each.name]
+        for each in fields(ImportOptions)
+        if given.get(each.name) is not None
+    }
+    return chosen | {
+        "renames": pairs(given["renames"], "--class"),
+        "offset": offset(given["offset"]),
+    }
 
 
 def pairs(values: list[str] | None, flag: str) -> dict[str, str]:

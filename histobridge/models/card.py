@@ -5,7 +5,7 @@ from typing import Annotated, Any
 import msgspec
 
 from histobridge.annotations import Color
-from histobridge.objects.cleanup import CleanupGroup
+from histobridge.objects.cleanup_settings import CleanupGroup
 
 FORMAT_VERSION = 1
 

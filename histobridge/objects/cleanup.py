@@ -3,51 +3,21 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Annotated
 
 import cv2
-import msgspec
 import numpy as np
 import shapely
 
 from histobridge.errors import UsageError
 from histobridge.groups import touching_groups
+from histobridge.objects.cleanup_settings import Cleanup
 from histobridge.objects.splitting import split, split_by_class
 from histobridge.raster.grid import Geometries, Grid, Pixels, Window, content_window, is_uniform
 from histobridge.raster.rasterizing import PolygonRaster
 from histobridge.raster.tracing import TILE, trace
 
-Size = Annotated[float, msgspec.Meta(ge=0)]
-
 # Far above any real use; a disk's cost grows with the square of its radius.
 MAX_RADIUS_PIXELS = 256
-
-
-class Cleanup(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
-    """The steps in the order that they run. Radii are in µm and areas in µm². 0 skips a step."""
-
-    closing: Size = 0
-    fill_holes: bool = False
-    opening: Size = 0
-    min_area: Size = 0
-    split_two: Size = 0
-    """Split in two when the convex hull exceeds the object by more than this (deltaArea)."""
-    split_three: Size = 0
-    at_waists: bool = False
-    """Above `split_two`, take the number of parts from the shape rather than from deltaArea."""
-
-
-class CleanupGroup(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
-    """Classes that are cleaned as one shape. Each object then takes its most probable class."""
-
-    classes: list[str]
-    steps: Cleanup
-
-
-PRESETS = {
-    "none": Cleanup(),
-    "glomeruli": Cleanup(10, True, 20, 4000, 3600, 20_000),
-}
 
 
 def clean(

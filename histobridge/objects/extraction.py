@@ -10,7 +10,8 @@ import numpy as np
 import shapely
 
 from histobridge.annotations import Annotations
-from histobridge.objects.cleanup import CleanupGroup, clean
+from histobridge.objects.cleanup import clean
+from histobridge.objects.cleanup_settings import CleanupGroup
 from histobridge.raster.grid import Geometries, Grid, Pixels, Raster, Window, is_uniform, uniform
 from histobridge.raster.rasterizing import PolygonRaster
 from histobridge.raster.scheduler import map_ahead

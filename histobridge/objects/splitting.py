@@ -84,7 +84,7 @@ def _pixels(polygons: Geometries, values: Pixels | int, window: Window) -> Pixel
 def _joined_except_at_waists(
     parts: list[shapely.Polygon], smallest: float
 ) -> list[shapely.Polygon]:
-    """Join each part, smallest first, to a neighbour that it meets across nearly its whole width."""
+    """Join each part, smallest first, to a neighbour that it meets across most of its width."""
     settled: list[shapely.Polygon] = []
     while parts:
         parts.sort(key=lambda part: -part.area)

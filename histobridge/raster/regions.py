@@ -1,5 +1,6 @@
 """Finding the regions and classes that flags name."""
 
+import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
@@ -16,12 +17,17 @@ from histobridge.raster.labels import REGION_CLASS, has_class
 from histobridge.slide_info import SlideInfo
 
 
+def names_class(roi: StrPath | None) -> bool:
+    is_text = isinstance(roi, str) and not roi.lower().endswith(ANNOTATION_SUFFIXES)
+    return is_text and not os.path.isdir(str(roi))  # noqa: PTH112 (never raises on odd names)
+
+
 def resolve_roi(
     roi: StrPath | None, companion: Path, slide: SlideInfo | None
 ) -> str | Annotations | None:
     """A class name as it is, or the regions in a file, or in a folder's file for `companion`."""
-    if roi is None:
-        return None
+    if roi is None or names_class(roi):
+        return None if roi is None else str(roi)
     path = Path(roi)
     if path.is_dir():
         found = annotation_file_for(companion, path)
@@ -30,8 +36,6 @@ def resolve_roi(
                 path, f"it has no regions for {companion.name}", "Add a file of that stem"
             )
         path = found
-    elif isinstance(roi, str) and not path.name.lower().endswith(ANNOTATION_SUFFIXES):
-        return roi
     regions = read_annotations(path, slide=slide)
     regions = regions[regions.has_area]
     if not len(regions):

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import hashlib
 import math
-import os
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import partial
@@ -17,7 +16,7 @@ import openslide
 from PIL import Image
 
 from histobridge.errors import InputError, UsageError
-from histobridge.files import StrPath, files_in, require_file
+from histobridge.files import StrPath, as_paths, files_in, require_file
 from histobridge.raster.grid import Grid, Pixels, Window, mosaic
 from histobridge.raster.images import StoredImage, open_image
 from histobridge.raster.levels import DAMAGED_FIX, Level, TileCache, level_scale
@@ -38,7 +37,7 @@ _SOURCE_PIXELS_PER_READ = 4096
 def find_slides(paths: StrPath | Iterable[StrPath]) -> list[Path]:
     """The given files, and the slides directly inside the given folders, each once."""
     found: dict[Path, Path] = {}
-    for path in map(Path, [paths] if isinstance(paths, str | os.PathLike) else paths):
+    for path in as_paths(paths):
         if not path.exists():
             raise InputError(path, "no such file or folder", "Check the path")
         slides = [path]

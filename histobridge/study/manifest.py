@@ -70,6 +70,18 @@ class Study:
     def values(self) -> dict[str, int]:
         return {name: value for value, name in enumerate(self.classes, 1)}
 
+    def class_totals(self) -> list[dict[str, object]]:
+        return [
+            {
+                "value": value,
+                "class": name,
+                "slides": sum(name in slide.counts for slide in self.slides),
+                "count": sum(slide.counts.get(name, 0) for slide in self.slides),
+                "area_um2": round(sum(slide.areas.get(name, 0) for slide in self.slides)),
+            }
+            for name, value in self.values.items()
+        ]
+
     def annotations_path(self, slide: StudySlide) -> Path:
         return self.folder / "annotations" / f"{slide.name}.geojson"
 

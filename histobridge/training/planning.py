@@ -7,7 +7,7 @@ import shapely
 from msgspec.structs import replace
 
 from histobridge.models.card import Architecture
-from histobridge.objects.cleanup import Cleanup, CleanupGroup
+from histobridge.objects.cleanup_settings import Cleanup, CleanupGroup
 from histobridge.objects.measuring import diameter_of
 from histobridge.raster.grid import Pixels
 from histobridge.training.parts import Part
@@ -164,17 +164,19 @@ def _candidates(shapes: list[ClassShape], mpp: float, boundary: int) -> list[Cle
     diameter = min(shape.diameter for shape in shapes)
     dented = max(float(np.percentile(shape.delta_area, 95)) for shape in shapes)
     narrow = min(float(np.percentile(shape.width, 2)) for shape in shapes)
+    # People leave small profiles unmarked, so the limit lies well below the smallest they drew.
+    speck = min(small / 2, 0.15 * np.pi * diameter**2 / 4)
     default = Cleanup(
         closing=round(diameter / 40, 1),
         fill_holes=solid,
         opening=round(min(diameter / 10, narrow / 4), 1) if solid else 0,
-        min_area=round(small / 2, 1),
+        min_area=round(speck, 1),
         split_two=round(max(dented, 0.06 * diameter**2), 1),
         at_waists=True,
     )
     return [
         default,
-        replace(default, min_area=round(small / 4, 1)),
-        replace(default, min_area=round(small * 0.75, 1)),
+        replace(default, min_area=round(speck / 2, 1)),
+        replace(default, min_area=round(speck * 1.5, 1)),
         replace(default, split_two=0, at_waists=False),
     ]

@@ -9,7 +9,7 @@ from histobridge.errors import InputError, UsageError
 from histobridge.files import StrPath
 from histobridge.formats.text import read_utf8
 from histobridge.models.card import Architecture, Positive
-from histobridge.objects.cleanup import Cleanup
+from histobridge.objects.cleanup_settings import Cleanup
 
 _FOLDER = Path(__file__).with_name("recipes")
 

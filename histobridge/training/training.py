@@ -2,6 +2,7 @@
 
 import logging
 import math
+import os
 import time
 from pathlib import Path
 
@@ -57,6 +58,8 @@ def train(
         raise UsageError(f"--seed must be a whole number from 0, not {seed}.")
     settings = load_recipe(recipe)
     settings = msgspec.structs.replace(settings, mpp=mpp or settings.mpp)
+    # Threads that spin while they wait make training ten times slower beside any other program.
+    os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
     source = open_study(study)
     out = check_output(out, force=force, inputs=[source.folder])
     device = choose_device(device)

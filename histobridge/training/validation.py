@@ -14,7 +14,7 @@ from histobridge.evaluation.metrics import Scores, mean, score
 from histobridge.files import write_bytes
 from histobridge.models.card import ModelCard
 from histobridge.models.runtimes import Runtime
-from histobridge.objects.cleanup import CleanupGroup
+from histobridge.objects.cleanup_settings import CleanupGroup
 from histobridge.objects.extraction import extract_objects
 from histobridge.raster.grid import Window
 from histobridge.raster.labels import Labels

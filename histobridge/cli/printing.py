@@ -1,0 +1,73 @@
+"""Results on stdout, as plain text for people or JSON for programs."""
+
+import json
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+from typer import Exit
+
+if TYPE_CHECKING:
+    from histobridge.study.sources import ImportResult
+
+
+def print_json(value: object) -> None:
+    import msgspec
+
+    print(json.dumps(msgspec.to_builtins(value), indent=2))
+
+
+def print_rows(header: Sequence[str], rows: Sequence[Sequence[object]]) -> None:
+    """Columns that are never wrapped or cut, with numbers to the right."""
+    lines = [list(header), *([_text(cell) for cell in row] for row in rows)]
+    for index in range(len(header)):
+        width = max(len(line[index]) for line in lines)
+        is_number = all(isinstance(row[index], int | float | None) for row in rows)
+        for line in lines:
+            line[index] = line[index].rjust(width) if is_number else line[index].ljust(width)
+    print("\n".join("  ".join(line).rstrip() for line in lines))
+
+
+def print_table(records: Sequence[Mapping[str, object]]) -> None:
+    if records:
+        print_rows(
+            [key.replace("_", " ") for key in records[0]], [list(r.values()) for r in records]
+        )
+
+
+def print_description(description: Mapping[str, Any]) -> None:
+    tables = {
+        k: v for k, v in description.items() if isinstance(v, list) and v and isinstance(v[0], dict)
+    }
+    for key, value in description.items():
+        if key not in tables and value not in ([], {}):
+            print(f"{key.replace('_', ' ')}: {_text(value)}")
+    for key, records in tables.items():
+        print(f"\n{key}:")
+        print_table(records)
+
+
+def print_import(result: "ImportResult") -> None:
+    from histobridge.study.patients import describe_split
+
+    study = result.study
+    assert study
+    print_table(study.class_totals())
+    print(f"Validation: {describe_split(study.slides)}")
+    counts = f"{len(result.imported)} imported, {len(result.skipped)} skipped, {len(result.failed)} failed"
+    print(f"Wrote {study.folder}: {counts}. Check the pictures in {study.folder / 'previews'}")
+    raise Exit(int(bool(result.failed)))
+
+
+def _text(value: object) -> str:
+    if value is None:
+        return "-"
+    if isinstance(value, float):
+        return f"{value:.3f}" if 0 <= value <= 1 else f"{value:.12g}"
+    if isinstance(value, dict):
+        return ", ".join(
+            f"{key} ({_text(v)})" if isinstance(v, dict) else f"{key} {_text(v)}"
+            for key, v in value.items()
+        )
+    if isinstance(value, list | tuple):
+        return ", ".join(map(_text, value))
+    return "".join(letter if letter.isprintable() else " " for letter in str(value))

@@ -1,0 +1,89 @@
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Context, Exit, Option
+
+import histobridge
+from histobridge.cli import options
+from histobridge.cli.printing import print_rows
+
+
+def command(
+    context: Context,
+    slides: Annotated[
+        list[Path], Argument(metavar="SLIDES...", help="Slides, or folders of them.")
+    ],
+    model: Annotated[Path, Option("--model", metavar="MODEL", help="A folder made by train.")],
+    out: Annotated[Path, Option(metavar="DIR", help="The folder of results to make or add to.")],
+    export: Annotated[
+        list[str] | None,
+        Option(
+            metavar="qupath|imagescope|geojson|mask", help="Repeatable. GeoJSON is always written."
+        ),
+    ] = None,
+    into: Annotated[
+        Path | None,
+        Option(metavar="PATH", help="Also add to an existing project, XML or folder of XML."),
+    ] = None,
+    path_map: options.PathMap = None,
+    roi: options.Roi = None,
+    slide_mpp: options.SlideMpp = None,
+    keep_glass: Annotated[bool, Option("--keep-glass", help="Segment the glass too.")] = False,
+    sections: Annotated[
+        int | None, Option(metavar="N", help="Group each slide's tissue into this many sections.")
+    ] = None,
+    preset: options.Preset = None,
+    closing: options.Closing = None,
+    fill_holes: options.FillHoles = None,
+    opening: options.Opening = None,
+    min_area: options.MinArea = None,
+    split_two: options.SplitTwo = None,
+    split_three: options.SplitThree = None,
+    cleanup_class: options.CleanupClass = None,
+    cleanup_per_class: options.CleanupPerClass = False,
+    report: Annotated[bool, Option("--report/--no-report", help="Write the HTML report.")] = True,
+    sclerotic: options.Sclerotic = None,
+    non_sclerotic: options.NonSclerotic = None,
+    independent_sections: options.IndependentSections = False,
+    min_glomeruli: options.MinGlomeruli = None,
+    tile: Annotated[int | None, Option(metavar="PX", help="The longest side of a tile.")] = None,
+    margin: Annotated[int | None, Option(metavar="PX", help="Context around each tile.")] = None,
+    device: options.Device = "auto",
+    force: options.Force = False,
+) -> None:
+    """Find a model's objects on whole slides. Run it again to continue or add slides.
+
+    \b
+    Example:
+      histobridge segment slides/ --model model --out results --export qupath
+    """
+    result = histobridge.segment(
+        slides,
+        model,
+        out,
+        exports=export or (),
+        into=into,
+        roi=roi,
+        slide_mpp=slide_mpp,
+        cleanup=options.cleanup_request(context.params),
+        keep_glass=keep_glass,
+        sections=sections,
+        tile=tile,
+        margin=margin,
+        path_map=options.pairs(path_map, "--path-map"),
+        report=report,
+        scoring=options.scoring(context.params),
+        device=device,
+        force=force,
+    )
+    done = [*result.segmented, *result.skipped]
+    rows = [[s.name, *s.counts.values(), len(s.sections), s.vertices] for s in done]
+    print_rows(["slide", *result.results.record.model.classes, "sections", "vertices"], rows)
+    print(
+        f"Wrote {out}: {len(result.segmented)} segmented, {len(result.skipped)} already done, {len(result.failed)} failed"
+    )
+    if any(slide.in_project for slide in done):
+        print(f"QuPath project: {out / 'qupath' / 'project.qpproj'}")
+    if result.report:
+        print(f"Report: {result.report}")
+    raise Exit(int(bool(result.failed)))

@@ -1,0 +1,1 @@
+"""HTML reports on a folder of results."""
