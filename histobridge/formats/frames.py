@@ -8,7 +8,7 @@ import shapely
 
 from histobridge.annotations import Annotations
 from histobridge.errors import InputError
-from histobridge.formats.geometry import Points
+from histobridge.formats.geometry import Points, repaired
 from histobridge.formats.text import sentences
 from histobridge.slide_info import SlideInfo
 
@@ -20,9 +20,13 @@ def bounds_origin(slide: SlideInfo | None) -> Offset:
     return slide.bounds[:2] if slide and slide.bounds else (0, 0)
 
 
+def shifted(annotations: Annotations, offset: Offset) -> Annotations:
+    return _moved(annotations, lambda points: points + offset) if any(offset) else annotations
+
+
 def from_halo(annotations: Annotations, slide: SlideInfo | None) -> Annotations:
     mirax = slide and slide.vendor == "mirax"
-    return annotations.transformed(offset=bounds_origin(slide)) if mirax else annotations
+    return shifted(annotations, bounds_origin(slide)) if mirax else annotations
 
 
 def from_imagescope(annotations: Annotations, slide: SlideInfo | None) -> Annotations:
@@ -69,8 +73,10 @@ def _leica_corner(slide: SlideInfo) -> Offset:
 
 
 def _moved(annotations: Annotations, move: Callable[[Points], Points]) -> Annotations:
-    return replace(
+    moved = replace(
         annotations,
         geometries=shapely.transform(annotations.geometries, move),
         nuclei=shapely.transform(annotations.nuclei, move),
     )
+    # A vertex that touched an edge may now cross it by a rounding error.
+    return replace(repaired(moved), notes=annotations.notes)

@@ -1,6 +1,7 @@
 """From the vertices that viewers store to valid geometries, and back."""
 
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import reduce
 from typing import Any
@@ -25,7 +26,7 @@ _UNIT_CIRCLE = np.column_stack([np.cos(_ANGLES), np.sin(_ANGLES)]).round(12)
 
 
 def checked(points: Points) -> Points:
-    if len(points) and not np.abs(points).max() < MAX_COORDINATE:
+    if len(points) and not -MAX_COORDINATE < points.min() <= points.max() < MAX_COORDINATE:
         raise ValueError(f"a coordinate is not a number below {MAX_COORDINATE:,.0f}")
     return points
 
@@ -81,9 +82,21 @@ def drawings(tools: Sequence[str], vertices: Sequence[Points]) -> Geometries:
     return result
 
 
+def are_invalid(geometries: Geometries) -> NDArray[np.bool_]:
+    """GEOS works outside Python's lock, so many geometries are checked on several cores."""
+    if len(geometries) < 10_000:
+        return ~(shapely.is_valid(geometries) | shapely.is_missing(geometries))
+    with ThreadPoolExecutor(4) as pool:
+        pieces = (geometries[rows] for rows in batches(len(geometries)))
+        return np.concatenate(list(pool.map(are_invalid, pieces)))
+
+
 def made_valid(geometries: Geometries) -> Geometries:
     """Keep every lobe of a self-crossing outline, as QuPath fills it. No area leaves a line."""
     fixed = shapely.make_valid(geometries, method="structure", keep_collapsed=False)
+    # Where a stroke runs back over itself, GEOS can leave lobes that share an edge.
+    again = are_invalid(fixed)
+    fixed[again] = shapely.make_valid(fixed[again], method="structure", keep_collapsed=False)
     flat = shapely.is_empty(fixed)
     fixed[flat] = shapely.make_valid(geometries[flat], method="structure", keep_collapsed=True)
     return fixed
@@ -104,7 +117,7 @@ def repaired(annotations: Annotations) -> Annotations:
 
 def _repaired_column(geometries: Geometries) -> tuple[Geometries, NDArray[np.bool_]]:
     geometries = geometries.copy()
-    broken = ~(shapely.is_valid(geometries) | shapely.is_missing(geometries))
+    broken = are_invalid(geometries)
     geometries[broken] = made_valid(geometries[broken])
     geometries[shapely.is_empty(geometries)] = None
     return geometries, broken

@@ -68,7 +68,7 @@ def _read_xml(path: Path, slide: SlideInfo | None, class_from: str) -> Annotatio
 
 def _read_geojson(path: Path, slide: SlideInfo | None) -> Annotations:
     annotations, stated_origin = read_geojson(path, read_utf8(path))
-    return annotations.transformed(offset=stated_origin or frames.bounds_origin(slide))
+    return frames.shifted(annotations, stated_origin or frames.bounds_origin(slide))
 
 
 def _read_qpdata(path: Path, slide: SlideInfo | None) -> Annotations:

@@ -27,7 +27,9 @@ def read_table(path: StrPath, required: Sequence[str]) -> list[dict[str, str]]:
                 header = [wanted.get(_column_key(cell), cell.lower()) for cell in cells]
                 if repeated := [name for name in wanted.values() if header.count(name) > 1]:
                     raise InputError(path, f"two columns are named {repeated[0]}", "Remove one")
-                return [_record(path, header, *row) for row in rows if row[1] != cells]
+                records = [_record(path, header, *row) for row in rows if row[1] != cells]
+                _check_quotes(path, text, delimiter)
+                return records
     raise InputError(
         path, f"no line names the columns {', '.join(required)}", "Save it as CSV with that header"
     )
@@ -53,6 +55,13 @@ def _rows(path: Path, text: str, delimiter: str) -> Iterable[tuple[int, list[str
                 yield reader.line_num, cells
     except csv.Error as error:
         raise InputError(path, f"this is not a table ({error})", "Save it as CSV") from None
+
+
+def _check_quotes(path: Path, text: str, delimiter: str) -> None:
+    """A quote that is never closed would swallow the rows below it, even one added here."""
+    *_, (_, last) = _rows(path, text + "\nend", delimiter)
+    if last != ["end"]:
+        raise InputError(path, "a quote is never closed", "Close or remove it")
 
 
 def _record(path: Path, header: list[str], line: int, cells: list[str]) -> dict[str, str]:

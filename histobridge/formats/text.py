@@ -14,9 +14,11 @@ def read_utf8(path: Path) -> bytes:
     if data.isascii():
         return data
     from charset_normalizer import from_bytes
+    from charset_normalizer.utils import any_specified_encoding
 
-    # In order of trust: text that is valid in one of the first three was not meant as Latin-1.
-    for encoding in ("utf_8", "utf_32", "utf_16", "cp1252", "latin_1"):
+    # In order of trust: text that is valid Unicode was not meant as anything else.
+    declared = any_specified_encoding(data, search_zone=100) or "cp1252"
+    for encoding in ("utf_8", "utf_32", "utf_16", declared, "cp1252", "latin_1"):
         if match := from_bytes(data, cp_isolation=[encoding], threshold=100).best():
             return str(match).encode().removeprefix(codecs.BOM_UTF8)
     raise InputError(path, "this is not text", "Save it as UTF-8")

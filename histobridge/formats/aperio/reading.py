@@ -1,5 +1,6 @@
 """From layers and regions to annotations."""
 
+import math
 from collections import Counter, defaultdict
 from contextlib import suppress
 from dataclasses import replace
@@ -13,13 +14,21 @@ from histobridge.formats.aperio.layers import ALGORITHM_LAYER, Layer, Region, re
 from histobridge.formats.aperio.negatives import subtract
 from histobridge.formats.aperio.tags import PART_TAG
 from histobridge.formats.classes import packed
-from histobridge.formats.geometry import Geometries, Points, drawings, even_odd, made_valid
+from histobridge.formats.geometry import (
+    Geometries,
+    Points,
+    are_invalid,
+    drawings,
+    even_odd,
+    made_valid,
+)
 from histobridge.formats.marks import DESCRIPTION_KEY, PREDICTED
 from histobridge.formats.text import number, sentences
 from histobridge.formats.xml import Document
 from histobridge.slide_info import plausible_mpp
 
 _SHAPES = ("rectangle", "ellipse", "ruler", "arrow")
+_OPEN_GAP = 30  # pixels
 
 
 def is_halo(document: Document) -> bool:
@@ -32,40 +41,32 @@ def read_aperio(document: Document, class_from: str) -> Annotations:
     layers = _without_repeats(all_layers)
     events: Counter[str] = Counter()
     colors: dict[str, Color] = {}
+    colors_by_key: dict[str, Color] = {}
     parts, regions = [], []
     for layer in layers:
         default = layer_class(layer, layers, class_from)
         part, kept = _layer_objects(layer, region_classes(layer, default, class_from), events)
-        for name in part.class_names if len(part) else filter(None, [default]):
+        names = part.class_names if len(part) else list(filter(None, [default]))
+        for name in names:
             # Classes that share a layer would all look alike in its colour.
-            shared = len(part.class_names) > 1 and name != default
-            colors.setdefault(name, part.color_of(name) if shared else _color(layer, name))
-        parts.append(_in_layer_color(part, layer, colors))
+            color = layer.color if len(names) == 1 or name == default else None
+            first = colors_by_key.setdefault(class_key(name), color or part.color_of(name))
+            colors.setdefault(name, first)
+        if layer.color and len(names) == 1 and colors[names[0]] != layer.color:
+            part.object_colors[:] = packed(layer.color)  # a class's second layer, in another colour
+        parts.append(part)
         regions += kept
     mpp = None
     with suppress(ValueError):
         mpp = plausible_mpp(number(document.root.get("MicronsPerPixel")))
-    repeats = {"Skipped {} of analysis results, which repeat drawn outlines.": len(all_layers)}
-    notes = sentences({text: n - len(layers) for text, n in repeats.items()}, "layer")
+    repeats = "Skipped {} of analysis results, which repeat drawn outlines."
+    notes = sentences({repeats: len(all_layers) - len(layers)}, "layer")
     return replace(
         _joined(Annotations.concatenate(parts), regions),
         colors=colors,
         mpp=mpp,
         notes=(*notes, *sentences(events, "region")),
     )
-
-
-def _color(layer: Layer, name: str) -> Color:
-    return layer.color or Annotations.of().color_of(name)
-
-
-def _in_layer_color(part: Annotations, layer: Layer, colors: dict[str, Color]) -> Annotations:
-    """A second layer of a class may have another colour, which its objects keep as their own."""
-    if layer.color and len(names := part.class_names) == 1:
-        first = next(c for name, c in colors.items() if class_key(name) == class_key(names[0]))
-        if first != layer.color:
-            part.object_colors[:] = packed(layer.color)
-    return part
 
 
 def _without_repeats(layers: list[Layer]) -> list[Layer]:
@@ -126,12 +127,20 @@ def _valid_geometries(regions: list[Region], events: Counter[str]) -> Geometries
     for row, region in enumerate(regions):
         if region.tool == "rings" and len(region.vertices):
             geometries[row] = _chained_rings(region.vertices)
-    broken = ~(shapely.is_valid(geometries) | shapely.is_missing(geometries))
+    broken = are_invalid(geometries)
     geometries[broken] = made_valid(geometries[broken])
     flat = pen & (shapely.area(geometries) == 0)
     events["Repaired {} whose outline crossed or touched itself."] += (broken & ~flat).sum()
     events["Kept {} with no area as lines or points."] += flat.sum()
+    gaping = sum(_is_open(region.vertices) for region in regions if region.tool == "polygon")
+    events["Closed {} with a straight line, where the pen stopped far from its start."] += gaping
     return geometries
+
+
+def _is_open(stroke: Points) -> bool:
+    gap = math.dist(stroke[0].tolist(), stroke[-1].tolist()) if len(stroke) > 2 else 0
+    # A polygon that is clicked corner by corner ends one ordinary side away from its start.
+    return gap > _OPEN_GAP and gap > 3 * np.hypot(*np.diff(stroke, axis=0).T).max()
 
 
 def _chained_rings(vertices: Points) -> shapely.Geometry:

@@ -15,6 +15,7 @@ from histobridge.formats.classes import packed, unpacked
 from histobridge.formats.frames import Offset
 from histobridge.formats.geojson.geometries import GEOMETRY_TYPES, GeometryColumn
 from histobridge.formats.geojson.schema import (
+    Classification,
     Collection,
     Feature,
     FileExtras,
@@ -160,15 +161,9 @@ class _Objects:
             self.events["Skipped measurements that are not numbers on {}."] += 1
         self.measurements.add(row, tuple(values), numbers)
 
-    def _class_of(self, classification: str | dict[str, Any] | list[str] | None) -> str:
-        if not isinstance(classification, dict):
-            names = classification if isinstance(classification, list) else [classification or ""]
-            return ": ".join(names)
-        name = ": ".join(classification.get("names") or ()) or classification.get("name")
-        name = UNCLASSIFIED if name is None else str(name)
-        if parent := classification.get("parentClass"):
-            name = ": ".join(filter(None, [_Objects({})._class_of(parent), name]))
-        if name and name not in self.colors:
+    def _class_of(self, classification: Classification) -> str:
+        name = _class_name(classification)
+        if name and name not in self.colors and isinstance(classification, dict):
             rgb = _rgb(classification.get("color", classification.get("colorRGB")))
             if rgb >= 0:
                 self.colors[name] = unpacked(rgb)
@@ -191,6 +186,16 @@ class _Objects:
         for row, parent_id in self.parent_ids.items():
             result.parents[row] = row_of.get(parent_id, -1)
         return result
+
+
+def _class_name(classification: Classification) -> str:
+    if isinstance(classification, dict):
+        own = _class_name(classification.get("names") or classification.get("name"))
+        parent = classification.get("parentClass")
+        return ": ".join(filter(None, [_class_name(parent), own])) if parent else own
+    if isinstance(classification, list):
+        return ": ".join(classification)
+    return UNCLASSIFIED if classification is None else str(classification)
 
 
 def _rgb(color: Any) -> int:

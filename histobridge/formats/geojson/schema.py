@@ -6,6 +6,8 @@ from msgspec import Raw, Struct
 
 from histobridge.annotations import Color
 
+Classification = str | int | dict[str, Any] | list[str] | None
+
 
 class Plane(Struct):
     c: int = -1
@@ -34,7 +36,7 @@ class Properties(Struct, omit_defaults=True):
     name: str | int | float | None = None
     color: Any = None
     colorRGB: int | None = None
-    classification: str | dict[str, Any] | list[str] | None = None
+    classification: Classification = None
     isLocked: bool | None = None
     isMissing: bool | None = None
     measurements: dict[str, Any] | list[dict[str, Any]] | None = None

@@ -6,7 +6,7 @@ from typing import Any
 
 from histobridge.annotations import Annotations
 from histobridge.errors import InputError
-from histobridge.formats.frames import bounds_origin
+from histobridge.formats.frames import bounds_origin, shifted
 from histobridge.slide_info import SlideInfo, plausible_mpp
 
 # These wrappers change colours or the pyramid, and move nothing.
@@ -98,7 +98,7 @@ class ImageView:
         self, annotations: Annotations, slide: SlideInfo | None, source: Path
     ) -> Annotations:
         """Objects drawn on this image, in pixels of the whole slide."""
-        moved = annotations.transformed(offset=self.origin(slide, source))
+        moved = shifted(annotations, self.origin(slide, source))
         if slide is None and self.needs_slide:
             return moved.with_notes(UNPLACED)
         return moved

@@ -15,6 +15,9 @@ MAX_CLASS_DEPTH = 64
 Converter = Callable[[dict[str, Any], list[Any]], Any]
 """Makes an object's value from its fields and from the items that it wrote itself."""
 
+Shortcut = Callable[[bytes, int, list[Any]], tuple[Any, int] | None]
+"""Gives an object's value and end from its first byte, and adds its inner items' handles."""
+
 _END = object()
 _short, _int, _long = (Struct(code).unpack_from for code in (">H", ">I", ">Q"))
 
@@ -22,9 +25,10 @@ _short, _int, _long = (Struct(code).unpack_from for code in (">H", ">I", ">Q"))
 class JavaClass:
     """A class description, and the steps that read one instance of it."""
 
-    __slots__ = ("convert", "item_size", "name", "steps")
+    __slots__ = ("convert", "item_size", "name", "shortcut", "steps")
 
-    def __init__(self, name: str, convert: Converter | None) -> None:
+    def __init__(self, name: str, convert: Converter | None, shortcut: Shortcut | None) -> None:
+        self.shortcut = shortcut
         self.name = name
         self.convert = convert
         self.item_size = Struct(">" + java.PRIMITIVES.get(name[1:], "")).size
@@ -32,7 +36,9 @@ class JavaClass:
         self.steps: list[tuple[Struct, tuple[str, ...], tuple[str, ...], bool]] = []
 
 
-def read_stream(data: bytes, converters: Mapping[str, Converter]) -> list[Any]:
+def read_stream(
+    data: bytes, converters: Mapping[str, Converter], shortcuts: Mapping[str, Shortcut]
+) -> list[Any]:
     """The stream's top-level items.
 
     An object becomes what the converter for its class name returns, or else the pair (fields,
@@ -62,16 +68,14 @@ def read_stream(data: bytes, converters: Mapping[str, Converter]) -> list[Any]:
         tag = data[at]
         if tag == 0x71:  # a reference; the tags are literals here because that is faster
             position = at + 5
-            return handles[_int(data, at + 1)[0] ^ 0x7E0000 if data[at + 2] == 0x7E else handle(at)]
+            return handles[_int(data, at + 1)[0] - 0x7E0000]
         position = at + 1
         if tag == 0x70:
             return None
-        if tag == 0x78:
-            return _END
         if tag == 0x73 or tag == 0x75:
-            if data[at + 1] == 0x71 and data[at + 3] == 0x7E:
+            if data[at + 1] == 0x71:
                 position = at + 6
-                description = handles[_int(data, at + 2)[0] ^ 0x7E0000]
+                description = handles[_int(data, at + 2)[0] - 0x7E0000]
             else:
                 description = item()
             slot = len(handles)
@@ -88,6 +92,8 @@ def read_stream(data: bytes, converters: Mapping[str, Converter]) -> list[Any]:
                     value = []
                     for _ in range(length):
                         value.append(item())
+            elif description.shortcut and (found := description.shortcut(data, position, handles)):
+                value, position = found
             else:
                 fields: dict[str, Any] = {}
                 items = []
@@ -98,8 +104,12 @@ def read_stream(data: bytes, converters: Mapping[str, Converter]) -> list[Any]:
                     for name in object_names:
                         fields[name] = item()
                     if has_items:
-                        while data[position] != 0x78:
-                            items.append(item())
+                        while (tag := data[position]) != 0x78:
+                            if tag == 0x70:
+                                position += 1
+                                items.append(None)
+                            else:
+                                items.append(item())
                         position += 1
                 convert = description.convert
                 value = convert(fields, items) if convert else (fields, items)
@@ -116,13 +126,9 @@ def read_stream(data: bytes, converters: Mapping[str, Converter]) -> list[Any]:
             return data[at + 2 : position]
         return rare_item(tag)
 
-    def handle(at: int) -> int:
-        index = _int(data, at + 1)[0] - java.FIRST_HANDLE
-        if not 0 <= index < len(handles):
-            raise ValueError(f"byte {at} refers to nothing")
-        return index
-
     def rare_item(tag: int) -> Any:
+        if tag == java.END:
+            return _END
         if tag == java.LONG_BLOCK:
             return take(_int(take(4))[0])
         if tag == java.CLASS_DESCRIPTION:
@@ -141,7 +147,7 @@ def read_stream(data: bytes, converters: Mapping[str, Converter]) -> list[Any]:
 
     def class_description() -> JavaClass:
         name = short_text()
-        remember(description := JavaClass(name, converters.get(name)))
+        remember(description := JavaClass(name, converters.get(name), shortcuts.get(name)))
         flags = take(9)[8]  # after the serialVersionUID
         codes, primitive_names, object_names = ">", [], []
         for _ in range(_short(take(2))[0]):

@@ -2,7 +2,7 @@
 
 import json
 import uuid
-from dataclasses import dataclass
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from struct import unpack_from
@@ -27,8 +27,9 @@ from histobridge.formats.geometry import (
 from histobridge.formats.marks import MISSING_CORE_KEY, from_stored_metadata
 from histobridge.formats.measurements import MeasurementColumns
 from histobridge.formats.parsing import parsing
-from histobridge.formats.qupath import schemas
+from histobridge.formats.qupath import schemas, shortcuts
 from histobridge.formats.qupath.java_reader import Converter, read_stream
+from histobridge.formats.qupath.shortcuts import Roi
 
 Fields = dict[str, Any]
 
@@ -46,14 +47,11 @@ _TOOLS = {
     schemas.GEOMETRY: "wkb",
 }
 _BOXED = ("rectangle", "ellipse", "ruler")
-
-
-@dataclass(slots=True)
-class _Roi:
-    tool: str
-    x: Any
-    y: Any
-    plane: tuple[int, int, int]
+_SHORTCUTS = {
+    schemas.METADATA.name: shortcuts.only_id,
+    schemas.FLOAT_LIST.name: shortcuts.float_list,
+    schemas.POLYGON.name: shortcuts.polygon,
+}
 
 
 def read_qpdata(path: Path) -> tuple[Annotations, dict[str, Any] | None]:
@@ -61,7 +59,7 @@ def read_qpdata(path: Path) -> tuple[Annotations, dict[str, Any] | None]:
     data = require_file(path).read_bytes()
     with parsing(path, "QuPath data file"):
         objects = _Objects(len(data))
-        items = read_stream(data, objects.converters())
+        items = read_stream(data, objects.converters(), _SHORTCUTS)
         if b"Data file version" not in items[0] or objects.top_level is None:
             raise ValueError("it holds no hierarchy of objects")
         if "EOF" not in items:
@@ -75,8 +73,8 @@ class _Objects:
 
     def __init__(self, file_size: int) -> None:
         self.rows: list[tuple[Any, ...]] = []
-        self.rois: list[_Roi | None] = []
-        self.nuclei: list[_Roi | None] = []
+        self.rois: list[Roi | None] = []
+        self.nuclei: list[Roi | None] = []
         self.children: dict[int, list[int]] = {}
         self.top_level: list[int] | None = None
         self.measurements = MeasurementColumns()
@@ -139,18 +137,19 @@ class _Objects:
         metadata, measurements, children, rest = _split(items)
         locked = rest.pop(0) if type(rest[0]) is bool else False
         class_name, roi = rest[:2]
-        if type(roi) is not _Roi:
+        if type(roi) is not Roi:
             raise ValueError("an object has a kind of ROI that QuPath 0.2 to 0.7 does not write")
         row, color = len(self.rows), items[1]
+        size = len(roi.x) + 8 * len(metadata)
         if measurements:
-            self._spend(len(measurements[0]))
+            size += len(measurements[0])
             self.measurements.add(row, *measurements)
         if children:
             self.children[row] = children
         if kind == "tma_core" and rest[-1][-1]:
             metadata[MISSING_CORE_KEY] = "true"
         nucleus = rest[3] if kind == "cell" else None
-        self._spend(len(roi.x) + 8 * len(metadata) + (len(nucleus.x) if nucleus else 0))
+        self._spend(size + len(nucleus.x) if nucleus else size)
         self.rois.append(roi)
         self.nuclei.append(nucleus)
         self.rows.append(
@@ -191,14 +190,13 @@ class _Objects:
 
     def _parents_first(self) -> list[int]:
         """The rows under the root, in the order in which QuPath lists them."""
-        order: dict[int, None] = {}
+        order = []
         ahead = list(reversed(self.top_level or []))
         while ahead:
-            row = ahead.pop()
-            if row not in order:
-                order[row] = None
-                ahead += reversed(self.children.get(row, ()))
-        return list(order)
+            order.append(row := ahead.pop())
+            if row in self.children:
+                ahead += reversed(self.children.pop(row))
+        return list(dict.fromkeys(order))
 
 
 def _split(items: list[Any]) -> tuple[dict[str, str], Any, list[int], list[Any]]:
@@ -223,16 +221,16 @@ def _uuid(fields: Fields, _: list[Any]) -> uuid.UUID:
     return uuid.UUID(int=fields["mostSigBits"] % 2**64 << 64 | fields["leastSigBits"] % 2**64)
 
 
-def _roi(tool: str, fields: Fields, _: list[Any]) -> _Roi:
+def _roi(tool: str, fields: Fields, _: list[Any]) -> Roi:
     plane = fields["c"], fields["z"], fields["t"]
     if tool == "wkb":
-        return _Roi(tool, fields["wkb"], None, plane)
+        return Roi(tool, fields["wkb"], None, plane)
     if tool in _BOXED:
-        return _Roi(tool, (fields["x"], fields["x2"]), (fields["y"], fields["y2"]), plane)
-    return _Roi(tool, fields["x"], fields["y"], plane)
+        return Roi(tool, (fields["x"], fields["x2"]), (fields["y"], fields["y2"]), plane)
+    return Roi(tool, fields["x"], fields["y"], plane)
 
 
-def _geometries(rois: list[_Roi | None], spend: Any) -> Geometries:
+def _geometries(rois: list[Roi | None], spend: Callable[[int], None]) -> Geometries:
     result = np.full(len(rois), None, object)
     polygons = {row: roi for row, roi in enumerate(rois) if roi and roi.tool == "polygon"}
     counts = [len(roi.x) // 4 for roi in polygons.values()]
@@ -249,14 +247,15 @@ def _geometries(rois: list[_Roi | None], spend: Any) -> Geometries:
     return result
 
 
-def _geometry(roi: _Roi) -> shapely.Geometry | None:
+def _geometry(roi: Roi) -> shapely.Geometry | None:
     if roi.tool in _BOXED:
         return drawn(roi.tool, np.array([roi.x, roi.y], float).T)
     if roi.tool == "rings":
         return even_odd([_points(x, y) for x, y in zip(roi.x, roi.y, strict=True)])
     if roi.tool != "wkb":
         return drawn(roi.tool, _points(roi.x, roi.y))
-    geometry = shapely.from_wkb(roi.x)
+    with np.errstate(invalid="ignore"):
+        geometry = shapely.from_wkb(roi.x)
     checked(shapely.get_coordinates(geometry))
     return of_one_kind(geometry) if geometry.geom_type == "GeometryCollection" else geometry
 
