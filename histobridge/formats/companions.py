@@ -27,9 +27,10 @@ def annotation_file_for(
 
 def first_file(folder: Path, names: Iterable[str]) -> Path | None:
     """The first of `names` that the folder holds, however another system has spelled it."""
-    if not folder.is_dir():
+    try:
+        listing = _listing(folder.absolute(), folder.stat().st_mtime_ns)
+    except (OSError, ValueError):  # a project may name any folder, such as another user's home
         return None
-    listing = _listing(folder.absolute(), folder.stat().st_mtime_ns)
     for name in names:
         # The exact name is tried too, since a file may be newer than the folder's time shows.
         for spelling in (name, listing.get(name_key(name))):

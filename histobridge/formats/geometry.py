@@ -17,7 +17,6 @@ from histobridge.formats.text import sentences
 Geometries = NDArray[np.object_]
 Points = NDArray[np.float64]
 
-DECIMALS = 2
 MAX_COORDINATE = 1e9
 
 # With 128 sides an ellipse keeps its exact bounds and all but 0.04% of its area.
@@ -148,43 +147,6 @@ def even_odd(rings: Sequence[Points]) -> shapely.Geometry:
     areas = made_valid(drawings(["polygon"] * len(rings), rings))
     solid = areas[shapely.area(areas) > 0]
     return reduce(shapely.symmetric_difference, solid) if len(solid) else shapely.union_all(areas)
-
-
-def rounded(geometries: Geometries) -> Geometries:
-    """Valid geometries on the 0.01 px grid to which QuPath snaps, or None where none is left."""
-    geometries = geometries.copy()
-    for row in np.flatnonzero(shapely.get_type_id(geometries) == GeometryType.GEOMETRYCOLLECTION):
-        geometries[row] = of_one_kind(geometries[row])
-    for rows in batches(len(geometries)):
-        batch = geometries[rows]
-        points, owners = shapely.get_coordinates(batch, return_index=True)
-        off_grid = np.unique(owners[(points != points.round(DECIMALS)).any(axis=1)])
-        result = batch.copy()
-        result[off_grid] = shapely.transform(batch[off_grid], lambda xy: xy.round(DECIMALS))
-        broken = ~shapely.is_valid(result)
-        result[broken] = shapely.set_precision(made_valid(batch[broken]), 10**-DECIMALS)
-        # Without this the geometry would carry the grid into every later operation.
-        result[broken] = shapely.set_precision(result[broken], 0)
-        geometries[rows] = only(result, ~shapely.is_empty(result))
-    return geometries
-
-
-def true_shapes(annotations: Annotations) -> NDArray[np.object_]:
-    """The `shapes` column, without the tools that an edited or cut outline no longer fits."""
-    shapes = annotations.shapes.copy()
-    for row in np.flatnonzero(shapes != ""):
-        geometry, tool = annotations.geometries[row], shapes[row]
-        if tool in ("ruler", "arrow"):
-            fits = geometry.geom_type == "LineString" and len(geometry.coords) == 2
-        elif geometry.geom_type != "Polygon" or geometry.interiors:
-            fits = False
-        else:
-            ideal = drawn(tool, np.reshape(geometry.bounds, (2, 2)))
-            slack = 0.002 * geometry.area + 0.005 * geometry.length if tool == "ellipse" else 0
-            fits = shapely.area(shapely.symmetric_difference(geometry, ideal)) <= slack
-        if not fits:
-            shapes[row] = ""
-    return shapes
 
 
 def vertex_lists(geometries: Geometries) -> list[list[Any]]:

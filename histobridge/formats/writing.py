@@ -11,9 +11,9 @@ from histobridge.files import StrPath, atomic_output
 from histobridge.formats import frames
 from histobridge.formats.aperio.writing import aperio_losses, aperio_xml
 from histobridge.formats.geojson.writing import geojson, geojson_losses
-from histobridge.formats.geometry import rounded, true_shapes
 from histobridge.formats.marks import with_ids
 from histobridge.formats.parsing import without_garbage_collection
+from histobridge.formats.rounding import rounded, true_shapes, valid_in_float32
 from histobridge.formats.text import sentences
 from histobridge.slide_info import SlideInfo
 
@@ -55,7 +55,7 @@ def write_annotations(
 
 def for_imagescope(annotations: Annotations, slide: SlideInfo | None) -> Annotations:
     """The objects as they go into a file. Its notes say only what that step lost."""
-    return _on_grid(frames.to_imagescope(annotations, slide), slide)
+    return _storable(frames.to_imagescope(annotations, slide), slide, float32=False)
 
 
 def for_qupath(
@@ -63,18 +63,27 @@ def for_qupath(
 ) -> Annotations:
     """The objects as they go into a file or project. Its notes say only what that step lost."""
     x, y = origin or frames.bounds_origin(slide)
-    return with_ids(_on_grid(annotations.transformed(offset=(-x, -y)), slide))
+    return with_ids(_storable(annotations.transformed(offset=(-x, -y)), slide, float32=True))
 
 
-def _on_grid(annotations: Annotations, slide: SlideInfo | None) -> Annotations:
-    geometries = rounded(annotations.geometries)
+def _storable(annotations: Annotations, slide: SlideInfo | None, *, float32: bool) -> Annotations:
+    geometries, nuclei = rounded(annotations.geometries), rounded(annotations.nuclei)
+    moved = 0
+    if float32:
+        geometries, moved = valid_in_float32(geometries)
+        nuclei, moved_nuclei = valid_in_float32(nuclei)
+        moved += moved_nuclei
     vanished = shapely.is_missing(geometries)
+    events = {
+        "Moved the vertices of {} by under 0.2 px, to fit QuPath's precision.": moved,
+        "Left out {} too thin to be stored.": vanished.sum(),
+    }
     result = replace(
         annotations,
         geometries=geometries,
-        nuclei=rounded(annotations.nuclei),
+        nuclei=nuclei,
         mpp=(slide and slide.mpp) or annotations.mpp,
-        notes=tuple(sentences({"Left out {} thinner than 0.01 px.": vanished.sum()})),
+        notes=tuple(sentences(events)),
     )
     result = result[~vanished] if vanished.any() else result
     return replace(result, shapes=true_shapes(result))

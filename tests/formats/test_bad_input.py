@@ -64,6 +64,12 @@ def test_bad_files_get_one_line_in_little_memory(tmp_path, name):
     assert str(raised.value).startswith(str(path)) and len(str(raised.value)) < 500
 
 
+def test_an_oversized_file_is_refused_unread(aperio, monkeypatch):
+    monkeypatch.setattr("histobridge.formats.text.MAX_FILE_BYTES", 20)
+    with pytest.raises(InputError, match="over the limit"):
+        aperio.read(aperio.layer())
+
+
 def test_a_data_file_cut_anywhere_is_refused(latest, tmp_path):
     whole = (latest / "project/data/1/data.qpdata").read_bytes()
     for length in [*range(0, len(whole), 37), *range(len(whole) - 8, len(whole))]:

@@ -179,26 +179,39 @@ def test_layer_ids_and_a_second_layers_colour_survive(aperio, through):
 
 
 @reusing_fixtures
-@given(arrays(float, (7, 2), elements=st.floats(0, 0.25)))
-def test_outlines_are_valid_after_rounding(tmp_path, points):
-    ring = shapely.make_valid(shapely.Polygon(points + 1000), method="structure")
+@given(arrays(float, (7, 2), elements=st.floats(0, 2), unique=True))
+def test_outlines_are_valid_after_rounding_and_in_float32(tmp_path, points):
+    ring = shapely.make_valid(shapely.Polygon(points + 150_000), method="structure")
     losses = write_annotations(Annotations.of([ring]), tmp_path / "a.geojson")
     features = json.loads((tmp_path / "a.geojson").read_text())["features"]
-    assert len(features) + len(losses) == 1
+    assert len(features) == 1 or "Left out 1" in losses[-1]
     for feature in features:
         geometry = shapely.geometry.shape(feature["geometry"])
         written = shapely.get_coordinates(geometry)
         assert geometry.is_valid and geometry.geom_type != "GeometryCollection"
         assert (written == written.round(2)).all()
+        assert shapely.transform(geometry, lambda xy: xy.astype("f4").astype(float)).is_valid
+
+
+def test_a_gap_that_float32_closes_is_mended_and_reported(tmp_path):
+    x = 200_000
+    halves = shapely.MultiPolygon(
+        [shapely.box(x - 9, 0, x + 0.01, 9), shapely.box(x + 0.02, 0, x + 9, 9)]
+    )
+    (loss,) = write_annotations(Annotations.of([halves]), tmp_path / "a.geojson")
+    assert "Moved the vertices of 1 object" in loss
+    assert read_annotations(tmp_path / "a.geojson").geometries[0].area == 18 * 9
 
 
 def test_geojson_avoids_what_qupath_refuses(tmp_path):
     objects = Annotations.of(
-        [shapely.box(0, 0, 1, 1)] * 2, classes=["A", ": B\t:"], measurements={"m": [np.nan, np.inf]}
+        [shapely.MultiPolygon([shapely.box(0, 0, 1, 1)])] * 2,
+        classes=["A", ": B\t:"],
+        measurements={"m": [np.nan, np.inf]},
     )
     assert len(write_annotations(objects, tmp_path / "a.geojson")) == 1
     features = json.loads((tmp_path / "a.geojson").read_text())["features"]
-    assert not re.search("null|NaN|Infinity", json.dumps(features))
+    assert not re.search("null|NaN|Infinity|MultiPolygon", json.dumps(features))
     assert [f["properties"]["classification"]["name"] for f in features] == ["A", "B"]
     assert all(len(f["properties"]["classification"]["color"]) == 3 for f in features)
 

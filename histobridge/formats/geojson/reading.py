@@ -41,7 +41,7 @@ _KINDS = {
 }
 _KINDS |= {kind: kind for kind in _KINDS.values()}
 _COLUMNS = "classes names ids kinds shapes layers parents planes locked object_colors metadata"
-_STRING_OR_NAN = re.compile(rb'"(?:[^"\\]++|\\.)*+"|(-?Infinity|NaN)')
+_STRING_OR_NAN = re.compile(rb'"(?:[^"\\]++|\\.)*+"?|(-?Infinity|NaN)')
 _ORIGIN = re.compile(rb'.*"histobridge":{"origin":\[(-?\d+\.?\d*),(-?\d+\.?\d*)]')
 _NO_PROPERTIES, _NO_EXTRAS = Properties(), ObjectExtras()
 

@@ -1,6 +1,7 @@
 """Writing GeoJSON that every QuPath imports. One bad feature would fail the whole file."""
 
 from collections.abc import Iterator
+from itertools import islice
 from typing import Any
 
 import shapely
@@ -107,6 +108,10 @@ def _geometries(geometries: Geometries) -> Iterator[Geometry | None]:
 
 
 def _coordinates(geometry: shapely.Geometry) -> Any:
+    if geometry.geom_type == "MultiPolygon":
+        parts = shapely.get_parts(geometry)
+        rings = iter(vertex_lists(shapely.get_rings(parts)))
+        return [list(islice(rings, 1 + holes)) for holes in shapely.get_num_interior_rings(parts)]
     if geometry.geom_type.startswith("Multi"):
         return [_coordinates(part) for part in shapely.get_parts(geometry)]
     if geometry.geom_type == "Polygon":

@@ -16,6 +16,7 @@ _IN_PLACE = (
 )
 _SUFFIXES_WITH_BOUNDS = (".mrxs", ".scn")
 
+DAMAGED = "damaged"
 UNPLACED = "Without the slide, positions count from the corner of its scanned area."
 
 
@@ -73,6 +74,10 @@ class ImageView:
 
     def origin(self, slide: SlideInfo | None, source: Path) -> tuple[float, float]:
         """The position of the image's (0, 0) in the whole slide. `source` is named in errors."""
+        if self.transform == DAMAGED:
+            raise InputError(
+                source, "the project's record of this image is damaged", "Add it again"
+            )
         if self.transform:
             raise InputError(
                 source,

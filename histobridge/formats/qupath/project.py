@@ -12,7 +12,7 @@ from histobridge.files import StrPath, files_in
 from histobridge.formats.classes import check_class_source, classified, unpacked
 from histobridge.formats.frames import noting_strays
 from histobridge.formats.parsing import parsing
-from histobridge.formats.qupath.images import ImageView
+from histobridge.formats.qupath.images import DAMAGED, ImageView
 from histobridge.formats.qupath.locations import SlideFinder
 from histobridge.formats.qupath.qpdata_reader import read_qpdata
 from histobridge.formats.text import read_utf8
@@ -155,4 +155,4 @@ def _view(image: dict[str, Any]) -> ImageView:
     try:
         return ImageView.of(image["serverBuilder"])
     except (AttributeError, LookupError, TypeError, ValueError):
-        return ImageView(transform="damaged")
+        return ImageView(transform=DAMAGED)

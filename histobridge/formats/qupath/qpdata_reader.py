@@ -12,7 +12,6 @@ import numpy as np
 import shapely
 
 from histobridge.annotations import UNCLASSIFIED, Annotations, Color
-from histobridge.files import require_file
 from histobridge.formats.classes import unpacked
 from histobridge.formats.geometry import (
     Geometries,
@@ -30,6 +29,7 @@ from histobridge.formats.parsing import parsing
 from histobridge.formats.qupath import schemas, shortcuts
 from histobridge.formats.qupath.java_reader import Converter, read_stream
 from histobridge.formats.qupath.shortcuts import Roi
+from histobridge.formats.text import read_whole
 
 Fields = dict[str, Any]
 
@@ -56,7 +56,7 @@ _SHORTCUTS = {
 
 def read_qpdata(path: Path) -> tuple[Annotations, dict[str, Any] | None]:
     """The objects in QuPath's frame, and the image's description (absent before 0.3)."""
-    data = require_file(path).read_bytes()
+    data = read_whole(path)
     with parsing(path, "QuPath data file"):
         objects = _Objects(len(data))
         items = read_stream(data, objects.converters(), _SHORTCUTS)

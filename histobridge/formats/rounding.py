@@ -1,0 +1,96 @@
+"""Outlines at the precision of a file, and still valid there."""
+
+import numpy as np
+import shapely
+from numpy.typing import NDArray
+from shapely import GeometryType
+
+from histobridge.annotations import Annotations
+from histobridge.formats.geometry import (
+    Geometries,
+    are_invalid,
+    batches,
+    drawn,
+    made_valid,
+    of_one_kind,
+    only,
+)
+
+DECIMALS = 2
+# Tried in turn on an outline that float32 breaks. The last is exact in float32 and in decimals.
+_GRIDS = (0.01, 0.05, 0.25)
+
+
+def rounded(geometries: Geometries) -> Geometries:
+    """Valid geometries on the 0.01 px grid to which QuPath snaps, or None where none is left."""
+    geometries = geometries.copy()
+    for row in np.flatnonzero(shapely.get_type_id(geometries) == GeometryType.GEOMETRYCOLLECTION):
+        geometries[row] = of_one_kind(geometries[row])
+    for rows in batches(len(geometries)):
+        batch = geometries[rows]
+        points, owners = shapely.get_coordinates(batch, return_index=True)
+        off_grid = np.unique(owners[(points != points.round(DECIMALS)).any(axis=1)])
+        result = batch.copy()
+        result[off_grid] = shapely.transform(batch[off_grid], lambda xy: xy.round(DECIMALS))
+        broken = ~shapely.is_valid(result)
+        result[broken] = _snapped(made_valid(batch[broken]), 10**-DECIMALS)
+        geometries[rows] = _plain(result)
+    return geometries
+
+
+def valid_in_float32(geometries: Geometries) -> tuple[Geometries, int]:
+    """Rounded geometries that QuPath can hold, and how many had to be moved for that.
+
+    QuPath keeps coordinates as float32, in steps of 1/64 px at 200,000. Where that makes an
+    outline cross itself, QuPath refuses the whole file.
+    """
+    geometries, moved = geometries.copy(), 0
+    for rows in batches(len(geometries)):
+        batch = geometries[rows]
+        broken = _broken_by_float32(batch)
+        originals = batch[broken]
+        for grid in _GRIDS:
+            batch[broken] = _plain(_snapped(originals, grid))
+            moved += len(broken) if grid == _GRIDS[1] else 0
+            still = _broken_by_float32(batch[broken])
+            broken, originals = broken[still], originals[still]
+    return geometries, moved
+
+
+def _broken_by_float32(geometries: Geometries) -> NDArray[np.intp]:
+    points, owners = shapely.get_coordinates(geometries, return_index=True)
+    inexact = np.unique(owners[(points != points.astype(np.float32)).any(axis=1)])
+    held = shapely.transform(geometries[inexact], lambda xy: xy.astype(np.float32).astype(float))
+    return inexact[are_invalid(held)]
+
+
+def _snapped(geometries: Geometries, grid: float) -> Geometries:
+    # The second call keeps the geometry from carrying the grid into every later operation.
+    return shapely.set_precision(shapely.set_precision(geometries, grid), 0)
+
+
+def _plain(geometries: Geometries) -> Geometries:
+    """QuPath before 0.6 refuses a MultiPolygon of one part."""
+    wrapped = (shapely.get_type_id(geometries) >= GeometryType.MULTIPOINT) & (
+        shapely.get_num_geometries(geometries) == 1
+    )
+    geometries[wrapped] = shapely.get_geometry(geometries[wrapped], 0)
+    return only(geometries, ~shapely.is_empty(geometries))
+
+
+def true_shapes(annotations: Annotations) -> NDArray[np.object_]:
+    """The `shapes` column, without the tools that an edited or cut outline no longer fits."""
+    shapes = annotations.shapes.copy()
+    for row in np.flatnonzero(shapes != ""):
+        geometry, tool = annotations.geometries[row], shapes[row]
+        if tool in ("ruler", "arrow"):
+            fits = geometry.geom_type == "LineString" and len(geometry.coords) == 2
+        elif geometry.geom_type != "Polygon" or geometry.interiors:
+            fits = False
+        else:
+            ideal = drawn(tool, np.reshape(geometry.bounds, (2, 2)))
+            slack = 0.002 * geometry.area + 0.005 * geometry.length if tool == "ellipse" else 0
+            fits = shapely.area(shapely.symmetric_difference(geometry, ideal)) <= slack
+        if not fits:
+            shapes[row] = ""
+    return shapes
