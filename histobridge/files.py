@@ -124,7 +124,7 @@ def exclusive(folder: Path) -> Iterator[None]:
     from filelock import FileLock, Timeout
 
     is_new = not folder.exists()
-    lock = FileLock(folder / ".lock", timeout=0, mode=0o666)
+    lock = FileLock(folder / ".lock", timeout=0)
     try:
         lock.acquire()
     except Timeout:

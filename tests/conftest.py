@@ -6,7 +6,9 @@ import pytest
 from hypothesis import settings
 
 from histobridge.cli.main import run
+from tests.helpers import write_color_model
 
+os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")  # as train does, but tests import torch first
 settings.register_profile("quick", max_examples=40, deadline=None, derandomize=True, database=None)
 settings.load_profile("quick")
 
@@ -37,3 +39,8 @@ def cli(capsys):
         return Outcome(status, *capsys.readouterr())
 
     return call
+
+
+@pytest.fixture(scope="session")
+def color_model(tmp_path_factory):
+    return write_color_model(tmp_path_factory.mktemp("models") / "colors")

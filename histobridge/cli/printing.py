@@ -1,7 +1,7 @@
 """Results on stdout, as plain text for people or JSON for programs."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, Sequence, Sized
 from typing import TYPE_CHECKING, Any
 
 from typer import Exit
@@ -53,9 +53,13 @@ def print_import(result: "ImportResult") -> None:
     assert study
     print_table(study.class_totals())
     print(f"Validation: {describe_split(study.slides)}")
-    counts = f"{len(result.imported)} imported, {len(result.skipped)} skipped, {len(result.failed)} failed"
+    counts = counted(imported=result.imported, skipped=result.skipped, failed=result.failed)
     print(f"Wrote {study.folder}: {counts}. Check the pictures in {study.folder / 'previews'}")
     raise Exit(int(bool(result.failed)))
+
+
+def counted(**outcomes: Sized) -> str:
+    return ", ".join(f"{len(items)} {name}" for name, items in outcomes.items())
 
 
 def _text(value: object) -> str:

@@ -5,7 +5,7 @@ from typer import Argument, Context, Exit, Option
 
 import histobridge
 from histobridge.cli import options
-from histobridge.cli.printing import print_rows
+from histobridge.cli.printing import counted, print_rows
 
 
 def command(
@@ -79,9 +79,8 @@ def command(
     done = [*result.segmented, *result.skipped]
     rows = [[s.name, *s.counts.values(), len(s.sections), s.vertices] for s in done]
     print_rows(["slide", *result.results.record.model.classes, "sections", "vertices"], rows)
-    print(
-        f"Wrote {out}: {len(result.segmented)} segmented, {len(result.skipped)} already done, {len(result.failed)} failed"
-    )
+    counts = counted(segmented=result.segmented, skipped=result.skipped, failed=result.failed)
+    print(f"Wrote {out}: {counts}")
     if any(slide.in_project for slide in done):
         print(f"QuPath project: {out / 'qupath' / 'project.qpproj'}")
     if result.report:

@@ -4,7 +4,7 @@ import cv2
 import numpy as np
 import shapely
 
-from histobridge.raster.grid import Geometries, Grid, Pixels, Window
+from histobridge.raster.grid import Geometries, Grid, Pixels, Window, content_window
 from histobridge.raster.rasterizing import PolygonRaster
 from histobridge.raster.tracing import trace_array
 
@@ -12,7 +12,8 @@ from histobridge.raster.tracing import trace_array
 MAX_PIXELS = 16_000_000
 _MAX_SAMPLES = 20_000
 _MOST_PARTS = 5
-# A contact shorter than this share of the smaller part's diameter is a waist.
+_MOST_PIECES = 50
+# A contact shorter than this share of the smaller part's width is a waist.
 _WAIST = 0.9
 
 
@@ -71,9 +72,23 @@ def split_by_class(
     if len(set(values)) < 2 or window.area > MAX_PIXELS:
         return [polygon]
     inside = _pixels(np.array([polygon]), 1, window) > 0
-    labels = _grown(_pixels(regions, values, window) * inside, inside)
-    parts = list(trace_array(labels, window.x, window.y)[0])
-    return _joined_except_at_waists(parts, smallest) or [polygon]
+    labels = _pixels(regions, values, window) * inside
+    smallest = max(smallest, polygon.area / _MOST_PIECES)
+    distances = []
+    for value in np.unique(values):
+        own = (labels == value).view(np.uint8)
+        _, pieces, stats, _ = cv2.connectedComponentsWithStats(own, connectivity=4)
+        is_seed = stats[:, cv2.CC_STAT_AREA] >= smallest
+        is_seed[0] = False
+        if is_seed.any():
+            distances.append(
+                cv2.distanceTransform((~is_seed[pieces]).view(np.uint8), cv2.DIST_L2, 5)
+            )
+    if len(distances) < 2:
+        return [polygon]
+    nearest = (np.argmin(distances, axis=0) + 1) * inside
+    parts = list(trace_array(nearest, window.x, window.y)[0])
+    return _joined_except_at_waists(parts, smallest) if len(parts) <= _MOST_PIECES else [polygon]
 
 
 def _pixels(polygons: Geometries, values: Pixels | int, window: Window) -> Pixels:
@@ -92,7 +107,7 @@ def _joined_except_at_waists(
         others = parts + settled
         contacts = shapely.intersection(part, np.array(others, object))
         spans = 2 * shapely.minimum_bounding_radius(contacts) * (shapely.length(contacts) > 0)
-        width = 2 * np.sqrt(part.area / np.pi)
+        width = 2 * shapely.maximum_inscribed_circle(part, 0.5).length
         if spans.max(initial=0) > (_WAIST * width if part.area >= smallest else 0):
             neighbour = others[spans.argmax()]
             (parts if spans.argmax() < len(parts) else settled).remove(neighbour)
@@ -129,14 +144,9 @@ def _connected(labels: Pixels) -> Pixels:
         piece = (labels == value).astype(np.uint8)
         _, pieces, stats, _ = cv2.connectedComponentsWithStats(piece, connectivity=4)
         kept[pieces == 1 + stats[1:, cv2.CC_STAT_AREA].argmax()] = value
-    return _grown(kept, labels > 0)
-
-
-def _grown(labels: Pixels, inside: Pixels) -> Pixels:
     cross = cv2.getStructuringElement(cv2.MORPH_CROSS, (3, 3))
-    while True:
-        reached = cv2.dilate(labels, cross)
-        loose = inside & (labels == 0) & (reached > 0)
-        if not loose.any():
-            return labels
-        labels[loose] = reached[loose]
+    whole = Window(0, 0, labels.shape[1], labels.shape[0])
+    busy = content_window(labels != kept).grown(1).intersection(whole).within(whole)
+    while (loose := (labels[busy] > 0) & (kept[busy] == 0)).any():
+        kept[busy][loose] = cv2.dilate(kept[busy], cross)[loose]
+    return kept

@@ -169,8 +169,9 @@ def _page_levels(path: Path, pages: list[Any], full: tuple[int, int], blank: int
     return [
         Level(
             path,
-            -(-size[0] // by),
-            -(-size[1] // by),
+            # Rounded down: a last, partial pixel would be mixed with the tile's padding.
+            max(size[0] // by, 1),
+            max(size[1] // by, 1),
             (scale[0] * by, scale[1] * by),
             (tile[0] // by, tile[1] // by),
             partial(_decode_jpeg, page, by, blank),

@@ -47,7 +47,7 @@ def write_pages(
     redraw: Collection[str] | None,
     slides: StrPath | None = None,
 ) -> Path:
-    """Pages that exist are kept unless `redraw` names them, or is None, or their numbers changed."""
+    """A page is kept unless its numbers changed, or `redraw` names it or is None."""
     folder, record = results.folder / REPORT_FOLDER, results.record
     environment = _environment()
     shared = {"model": record.model, "settings": record.settings}

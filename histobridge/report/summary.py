@@ -59,7 +59,7 @@ def summarise(
 
 
 def section_numbers(objects: Annotations, slide: SlideOutcome) -> np.ndarray:
-    """As measured. An object that has lost its measurements takes the section whose box it is in."""
+    """As measured. An object without measurements takes the section whose box it is in."""
     numbers = objects.measurements.get(SECTION, np.full(len(objects), np.nan)).copy()
     boxes = np.array([shapely.box(*section.bounds) for section in slide.sections], object)
     unknown = np.isnan(numbers)

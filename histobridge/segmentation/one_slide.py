@@ -88,7 +88,7 @@ def segment_slide(
         warnings.append("No tissue was found. If there is some, pass --keep-glass.")
     elif not len(objects):
         warnings.append(
-            "There is tissue but no object. Check the pixel size, and that the model suits this stain."
+            "There is tissue but no object. Check the pixel size, and that the model fits."
         )
     if grid.downsample < 0.67:
         warnings.append(

@@ -58,8 +58,16 @@ def import_qupath(
         )
 
     def read_entries(entries: list[ProjectEntry], slide: SlideInfo) -> Annotations:
-        parts = [entry.read(slide, class_from=class_from) for entry in entries]
-        return _chosen(Annotations.concatenate(parts), detections, kept_roles)
+        parts = []
+        for entry in entries:
+            objects = _chosen(entry.read(slide, class_from=class_from), detections, kept_roles)
+            has_region = settings.roi or has_class(objects, [REGION_CLASS]).any()
+            # Nobody saw the slide outside a cropped view, so it is not background there.
+            if (crop := _crop(entry, slide)) and len(objects) and not has_region:
+                view = Annotations.of([crop], classes=REGION_CLASS, planes=objects.planes[0])
+                objects = Annotations.concatenate([objects, view])
+            parts.append(objects)
+        return Annotations.concatenate(parts)
 
     found = []
     for project in filter(None, map(project_file, paths)):
@@ -95,15 +103,23 @@ def _by_slide(entries: list[ProjectEntry], result: ImportResult) -> list[list[Pr
                 )
         else:
             same = groups[entry.slide_path]
-            if (
-                same
-                and entry.view.crop
-                and all(_crops_are_apart(entry, other) for other in same[0])
-            ):
+            if same and all(_crops_are_apart(entry, other) for other in same[0]):
                 same[0].append(entry)
             else:
                 same.append([entry])
     return [group for same in groups.values() for group in same]
+
+
+def _crop(entry: ProjectEntry, slide: SlideInfo | None) -> shapely.Polygon | None:
+    if entry.view.crop_size is None or entry.view.transform:
+        return None
+    x, y = entry.view.origin(slide, entry.data_file)
+    return shapely.box(x, y, x + entry.view.crop_size[0], y + entry.view.crop_size[1])
+
+
+def _crops_are_apart(first: ProjectEntry, second: ProjectEntry) -> bool:
+    a, b = _crop(first, None), _crop(second, None)
+    return a is not None and b is not None and a.intersection(b).area == 0
 
 
 def _chosen(objects: Annotations, detections: bool, kept_roles: list[str]) -> Annotations:

@@ -84,7 +84,8 @@ class Validator:
                 window = Window.around(*bounds / grid.downsample)
                 image = np.array(slide.view(grid).read(window))
             draw_outlines(image, grid, window, part.labels.objects.geometries, _TRUTH_COLOR, 2)
-            draw_classes(image, grid, window, found)
+            scored = found[shapely.intersects(part.labels.region, found.geometries)]
+            draw_classes(image, grid, window, scored)
             legend = {"Annotated": _TRUTH_COLOR} | {
                 f"Predicted: {n}": c for n, c in found.colors.items()
             }

@@ -1,0 +1,39 @@
+"""Running whole processes and measuring them."""
+
+import argparse
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+HISTOBRIDGE = (sys.executable, "-m", "histobridge")
+
+
+def parser(description):
+    result = argparse.ArgumentParser(description=description)
+    result.add_argument("data", type=Path, help="the folder with kidney/, nuclei/ and lung/")
+    return result
+
+
+def timed(*command):
+    """Wall seconds, peak megabytes and standard output of one process. Needs Linux."""
+    with tempfile.TemporaryFile() as output:
+        started = time.perf_counter()
+        process = subprocess.Popen([str(word) for word in command], stdout=output)
+        _, status, usage = os.wait4(process.pid, 0)
+        seconds = time.perf_counter() - started
+        if status:
+            raise SystemExit(f"failed: {' '.join(map(str, command))}")
+        output.seek(0)
+        return seconds, usage.ru_maxrss / 1024, output.read().decode()
+
+
+def histobridge(*arguments):
+    return timed(*HISTOBRIDGE, *arguments)
+
+
+def scores(predicted, truth, *flags):
+    return json.loads(histobridge("evaluate", predicted, truth, "--json", *flags)[2])

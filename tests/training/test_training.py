@@ -1,0 +1,219 @@
+import json
+
+import numpy as np
+import pytest
+import torch
+
+import histobridge
+from histobridge import import_xml, train
+from histobridge.training import loop
+from histobridge.training.augmentation import AUGMENTATIONS
+from histobridge.training.losses import (
+    dice_cross_entropy,
+    inverse_frequencies,
+    weighted_cross_entropy,
+)
+from histobridge.training.parts import split_study
+from histobridge.training.planning import plan_training
+from histobridge.training.recipe import Recipe, load_recipe
+from histobridge.training.sampling import Sampler
+from tests.helpers import (
+    BLUE,
+    RED,
+    TISSUE,
+    annotate,
+    disc,
+    one_line_error,
+    painted,
+    snapshot,
+    write_slide,
+)
+
+SMALL = "patch = 64\nbatch = 4\nvalidations = 2\n[architecture]\noptions = { stages = 2 }\n"
+
+
+def study_of(folder, objects, size=(900, 300), mpp=1.0, **options):
+    colors = {"Red": RED, "Blue": BLUE}
+    pixels = painted(
+        *size, *((shape, colors[name]) for name, shape in objects if name in colors), ground=TISSUE
+    )
+    slide = write_slide(folder / "patient-4711.tif", pixels, mpp)
+    annotate(slide.with_suffix(".xml"), *objects)
+    return import_xml(slide, folder / "study", **options).study
+
+
+def lattice(radius, pitch, rare=0, size=(900, 300)):
+    centres = [
+        (x, y)
+        for x in range(pitch, size[0] - radius, pitch)
+        for y in range(pitch, size[1] - radius, pitch)
+    ]
+    return [
+        ("Blue" if rare and i % rare == 0 else "Red", disc(x, y, radius))
+        for i, (x, y) in enumerate(centres)
+    ]
+
+
+@pytest.fixture(scope="module")
+def study(tmp_path_factory):
+    return study_of(tmp_path_factory.mktemp("training"), lattice(16, 70, rare=5))
+
+
+@pytest.fixture
+def small(tmp_path):
+    (tmp_path / "small.toml").write_text(SMALL)
+    return {"recipe": tmp_path / "small.toml", "encoder_weights": "none"}
+
+
+def test_a_trained_model_segments_and_gives_nothing_away(study, small, tmp_path):
+    model = train(study.folder, tmp_path / "model", steps=200, **small)
+    assert model.card.validation["split"] == "a separate part of the slide"
+    slide = study.folder.parent / "patient-4711.tif"
+    histobridge.segment(slide, model, tmp_path / "results", report=False)
+    scores = histobridge.evaluate(
+        tmp_path / "results/patient-4711.geojson", slide.with_suffix(".xml")
+    ).pooled
+    assert scores.mean_f1 > 0.95 and scores.mean_dice > 0.9
+    files = snapshot(model.folder)
+    assert sorted(path.name for path in files) == [
+        "learning-curves.png",
+        "model.json",
+        "model.onnx",
+        "weights.safetensors",
+    ]
+    for secret in ("patient-4711", str(tmp_path.parent), "site-packages"):
+        assert not any(secret.encode() in content for content in files.values())
+    assert (study.folder / "validation/model/patient-4711.jpg").exists()
+
+
+def test_the_best_weights_are_kept(study, small, tmp_path, monkeypatch):
+    run, seen = loop.Validator.run, []
+
+    def worsening(self, runtime):
+        seen.append(runtime._network.body.head.bias.detach().clone())
+        validation = run(self, runtime)
+        validation.merit = 9 - len(seen)
+        return validation
+
+    monkeypatch.setattr(loop.Validator, "run", worsening)
+    model = train(study.folder, tmp_path / "model", steps=10, **small)
+    assert torch.equal(model.network.body.head.bias, seen[0]) and not torch.equal(*seen)
+
+
+def test_the_schedule_fits_itself_to_the_minutes(study, small, tmp_path, monkeypatch):
+    clock, batch = [0.0], Sampler.batch
+
+    def slow_batch(self, number):
+        clock[0] += 10
+        return batch(self, number)
+
+    monkeypatch.setattr("time.monotonic", lambda: clock[0])
+    monkeypatch.setattr(loop, "core_count", lambda: 1)
+    monkeypatch.setattr(Sampler, "batch", slow_batch)
+    model = train(study.folder, tmp_path / "model", minutes=2, **small)
+    assert 100 <= clock[0] <= 120 and model.card.training["steps"] == clock[0] / 10
+
+
+def test_an_interrupted_training_leaves_nothing(study, small, tmp_path, monkeypatch):
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(Sampler, "batch", interrupt)
+    with pytest.raises(KeyboardInterrupt):
+        train(study.folder, tmp_path / "model", steps=9, **small)
+    assert [path.name for path in tmp_path.iterdir()] == ["small.toml"]
+
+
+@pytest.mark.parametrize("recipe", ["deeplab-light", "segnet-light"])
+def test_the_papers_recipes_train(cli, study, tmp_path, recipe):
+    flags = ("--recipe", recipe, "--steps", 2, "--encoder-weights", "none")
+    assert cli("train", study.folder, "--out", tmp_path / "m", *flags).status == 0
+    card = json.loads(cli("info", tmp_path / "m", "--json").out)
+    assert (card["mpp"], card["cleanup"][0]["steps"]["split_two"]) == (4, 3600)
+
+
+def test_a_mistyped_recipe_names_the_setting(cli, study, tmp_path):
+    (tmp_path / "r.toml").write_text("pacth = 64")
+    one_line_error(
+        cli("train", study.folder, "--out", tmp_path / "m", "--recipe", tmp_path / "r.toml"),
+        "r.toml",
+        "pacth",
+    )
+
+
+def test_patches_are_balanced_aligned_and_never_show_held_out_labels(study):
+    training, validation = split_study(study)
+    assert training[0].labels.region.intersection(validation[0].labels.region).area == 0
+    assert set(validation[0].labels.objects.classes) == {"Red", "Blue"}
+    plan = plan_training(
+        Recipe(patch=48, batch=300, object_share=1, augmentation="none"), study.classes, training
+    )
+    sampler = Sampler(study, training, plan, seed=0)
+    images, labels = sampler.batch(0)
+    for name, color in (("Red", RED), ("Blue", BLUE)):
+        assert (images[labels == study.values[name]] == color).all(axis=1).mean() > 0.999
+    assert (labels == 1).sum() / (labels == 2).sum() == pytest.approx(1, abs=0.2)
+    _, targets = sampler._rasters(0)
+    held_out = validation[0].labels.region.centroid
+    assert targets.read(targets.grid.window)[int(held_out.y), int(held_out.x)] == 255
+
+
+@pytest.mark.parametrize("name", AUGMENTATIONS)
+def test_augmentation_moves_image_and_labels_together(name):
+    def read(side):
+        labels = np.zeros((side, side), np.uint8)
+        labels[side // 2 - 30 : side // 2, side // 2 - 10 : side // 2 + 30] = 1
+        return np.where(labels[..., None], 40, 230).astype(np.uint8).repeat(3, axis=2), labels
+
+    for seed in range(40):
+        image, labels = AUGMENTATIONS[name](read, 96, np.random.default_rng(seed))
+        grey = image.mean(axis=2)
+        assert image.shape == (96, 96, 3) and set(np.unique(labels)) == {0, 1}
+        assert (
+            (grey < (np.median(grey[labels == 1]) + np.median(grey)) / 2) != labels
+        ).mean() < 0.006
+
+
+def plan_for(folder, objects, **options):
+    study = study_of(folder, objects, **options)
+    return plan_training(load_recipe("auto"), study.classes, split_study(study)[0])
+
+
+def test_glomerulus_sized_objects_are_worked_on_coarsely_and_split(tmp_path):
+    plan = plan_for(tmp_path, lattice(95, 250, size=(1500, 800)), size=(1500, 800))
+    steps = plan.cleanup[0][0].steps
+    assert (plan.mpp, plan.boundary, plan.detections) == (4, 0, [])
+    assert steps.fill_holes and steps.split_two and 2000 < steps.min_area < 6000
+
+
+def test_crowded_nuclei_keep_full_resolution_and_get_a_rim(tmp_path):
+    plan = plan_for(tmp_path, lattice(14, 28), mpp=0.25)
+    assert (plan.mpp, plan.boundary, plan.detections) == (0.25, 2, ["Red"])
+    assert plan.cleanup[0][0].steps.min_area < 10
+
+
+def test_glands_keep_their_lumens_and_are_not_split(tmp_path):
+    rings = [(name, shape.difference(shape.buffer(-12))) for name, shape in lattice(40, 100)]
+    steps = plan_for(tmp_path, rings).cleanup[0][0].steps
+    assert not (steps.fill_holes or steps.split_two or steps.opening)
+
+
+def test_losses_leave_out_ignored_pixels():
+    logits, labels = torch.randn(2, 3, 6, 6), torch.randint(3, (2, 6, 6))
+    weights = torch.tensor(inverse_frequencies(np.array([6, 3, 1])), dtype=torch.float32)
+    assert weights.tolist() == pytest.approx([10 / 6, 10 / 3, 10])
+    expected = torch.nn.functional.cross_entropy(logits[..., :4], labels[..., :4], weights)
+    cropped = dice_cross_entropy(logits[..., :4], labels[..., :4])
+    labels[..., 4:] = 255
+    assert torch.isclose(weighted_cross_entropy(logits, labels, weights), expected)
+    assert torch.isclose(dice_cross_entropy(logits, labels), cropped)
+    assert dice_cross_entropy(logits, torch.full_like(labels, 255)) == 0
+
+
+def test_the_papers_rate_drops_every_ten_of_thirty_epochs():
+    optimiser = load_recipe("deeplab").optimiser
+    rates = [
+        optimiser.learning_rate * loop.rate_share(optimiser, epoch / 30)
+        for epoch in (0, 9, 10, 19, 20, 29)
+    ]
+    assert rates == pytest.approx([1e-3, 1e-3, 3e-4, 3e-4, 9e-5, 9e-5])
