@@ -4,7 +4,6 @@ from typing import Annotated
 from typer import Argument, Exit, Option
 
 from histobridge.cli import options
-from histobridge.errors import UsageError
 
 
 def command(
@@ -54,7 +53,7 @@ def command(
         slides=slides,
         renames=options.pairs(renames, "--class"),
         class_from=class_from,
-        offset=_offset(offset),
+        offset=options.offset(offset),
         path_map=options.pairs(path_map, "--path-map"),
         force=force,
     )
@@ -63,13 +62,3 @@ def command(
     if result.failures:
         print(f"Could not convert {counted(len(result.failures), 'input')}.")
         raise Exit(1)
-
-
-def _offset(text: str) -> tuple[float, float]:
-    try:
-        x, y = map(float, text.split(","))
-        if abs(x) + abs(y) < 1e8:
-            return x, y
-    except ValueError:
-        pass
-    raise UsageError(f"--offset takes two numbers of pixels, as in -100,250, not '{text}'.")

@@ -96,7 +96,7 @@ def read_stream(
                 value, position = found
             else:
                 fields: dict[str, Any] = {}
-                items = []
+                items: list[Any] = []
                 for primitives, primitive_names, object_names, has_items in description.steps:
                     if primitive_names:
                         fields.update(zip(primitive_names, primitives.unpack_from(data, position)))  # noqa: B905
