@@ -1,10 +1,15 @@
 import shutil
+import uuid
 from pathlib import Path
 from xml.sax.saxutils import quoteattr
 
+import numpy as np
 import pytest
+import shapely
 
+from histobridge.annotations import Annotations
 from histobridge.formats import read_annotations, write_annotations
+from histobridge.formats.qupath.qpdata_writer import write_qpdata
 
 GOLDEN = Path(__file__).parents[1] / "data" / "qupath-golden"
 
@@ -30,6 +35,23 @@ def through(tmp_path):
         return read_annotations(tmp_path / f"trip{suffix}")
 
     return round_trip
+
+
+@pytest.fixture
+def detections_file(latest):
+    """A .qpdata file of plain detections and cells, with new names now and then among them."""
+    outlines = [shapely.Point(9 * n, 5).buffer(4, quad_segs=1 + n % 3) for n in range(24)]
+    detections = Annotations.of(
+        outlines,
+        ids=[str(uuid.UUID(int=n)) for n in range(24)],
+        kinds=["detection", "cell", "cell"] * 8,
+        nuclei=[None, outlines[0], None] * 8,
+        classes=["A"] * 9 + [""] * 5 + ["A: B"] * 10,
+        planes=[(-1, n // 20, 0) for n in range(24)],
+        measurements={"m": [np.nan if n % 5 == 0 else n for n in range(24)]},
+    )
+    write_qpdata(detections, {}, latest / "detections.qpdata")
+    return latest / "detections.qpdata"
 
 
 class Aperio:

@@ -93,9 +93,11 @@ def mutated(content, rng):
     [
         ("project/data/1/data.qpdata", 1500),
         ("project/data/2/data.qpdata", 500),
+        ("detections.qpdata", 500),
         ("expected/1.geojson", 300),
     ],
 )
+@pytest.mark.usefixtures("detections_file")
 def test_mutated_files_load_or_are_refused(latest, tmp_path, through, name, rounds):
     content, rng, refused = (latest / name).read_bytes(), random.Random(0), 0
     for number in range(rounds):

@@ -86,11 +86,15 @@ def test_cells_have_the_nuclei_and_measurements_that_qupath_exported(data):
         np.testing.assert_allclose(ours.measurements[name], values, rtol=1e-6)
 
 
-def test_shortcuts_read_what_the_general_reader_does(data, monkeypatch):
-    path = data / "formats/qupath-project/v06_cells_with_geojson/data/1/data.qpdata"
-    quick = read_annotations(path)
-    monkeypatch.setattr(qpdata_reader, "_SHORTCUTS", {})
-    np.testing.assert_equal(vars(quick), vars(read_annotations(path)))
+def test_shortcuts_read_what_the_general_reader_does(detections_file, monkeypatch):
+    usual, taken = qpdata_reader.UsualDetections.read, []
+    monkeypatch.setattr(
+        qpdata_reader.UsualDetections, "read", lambda *a: taken.append(usual(*a)) or taken[-1]
+    )
+    quick = read_annotations(detections_file)
+    assert 8 < sum(map(bool, taken)) < len(quick)
+    monkeypatch.setattr(qpdata_reader.UsualDetections, "read", lambda *_: None)
+    np.testing.assert_equal(vars(quick), vars(read_annotations(detections_file)))
 
 
 def test_a_moved_project_finds_its_images_and_knows_its_entries(golden):

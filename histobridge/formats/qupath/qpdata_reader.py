@@ -2,8 +2,9 @@
 
 import json
 import uuid
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
+from itertools import chain
 from pathlib import Path
 from struct import unpack_from
 from typing import Any
@@ -16,6 +17,7 @@ from histobridge.formats.classes import unpacked
 from histobridge.formats.geometry import (
     Geometries,
     Points,
+    batches,
     checked,
     drawn,
     even_odd,
@@ -26,16 +28,26 @@ from histobridge.formats.geometry import (
 from histobridge.formats.marks import MISSING_CORE_KEY, from_stored_metadata
 from histobridge.formats.measurements import MeasurementColumns
 from histobridge.formats.parsing import parsing
-from histobridge.formats.qupath import schemas, shortcuts
-from histobridge.formats.qupath.java_reader import Converter, read_stream
-from histobridge.formats.qupath.shortcuts import Roi
+from histobridge.formats.qupath import schemas
+from histobridge.formats.qupath.java_reader import Converter, Shortcut, read_stream
+from histobridge.formats.qupath.shortcuts import Roi, UsualDetections
 from histobridge.formats.text import read_whole
 
 Fields = dict[str, Any]
 
 MAX_CLASS_NAME = 10_000
 
-_COLUMNS = ("classes", "names", "ids", "kinds", "locked", "object_colors", "metadata")
+_COLUMNS = (
+    "classes",
+    "names",
+    "ids",
+    "kinds",
+    "locked",
+    "object_colors",
+    "metadata",
+    "rois",
+    "nuclei",
+)
 _TOOLS = {
     schemas.RECTANGLE: "rectangle",
     schemas.ELLIPSE: "ellipse",
@@ -47,11 +59,6 @@ _TOOLS = {
     schemas.GEOMETRY: "wkb",
 }
 _BOXED = ("rectangle", "ellipse", "ruler")
-_SHORTCUTS = {
-    schemas.METADATA.name: shortcuts.only_id,
-    schemas.FLOAT_LIST.name: shortcuts.float_list,
-    schemas.POLYGON.name: shortcuts.polygon,
-}
 
 
 def read_qpdata(path: Path) -> tuple[Annotations, dict[str, Any] | None]:
@@ -59,7 +66,7 @@ def read_qpdata(path: Path) -> tuple[Annotations, dict[str, Any] | None]:
     data = read_whole(path)
     with parsing(path, "QuPath data file"):
         objects = _Objects(len(data))
-        items = read_stream(data, objects.converters(), _SHORTCUTS)
+        items = read_stream(data, objects.converters(), objects.shortcuts())
         if b"Data file version" not in items[0] or objects.top_level is None:
             raise ValueError("it holds no hierarchy of objects")
         if "EOF" not in items:
@@ -73,8 +80,7 @@ class _Objects:
 
     def __init__(self, file_size: int) -> None:
         self.rows: list[tuple[Any, ...]] = []
-        self.rois: list[Roi | None] = []
-        self.nuclei: list[Roi | None] = []
+        self.usual: UsualDetections | None = None
         self.children: dict[int, list[int]] = {}
         self.top_level: list[int] | None = None
         self.measurements = MeasurementColumns()
@@ -102,6 +108,24 @@ class _Objects:
         }
         converters |= {schema.name: partial(_roi, tool) for schema, tool in _TOOLS.items()}
         return converters | {s.name: partial(self._object, k) for k, s in schemas.KINDS.items()}
+
+    def shortcuts(self) -> dict[str, Shortcut]:
+        kinds = ("detection", "cell", "tile")
+        return {schemas.KINDS[kind].name: partial(self._usual_detection, kind) for kind in kinds}
+
+    def _usual_detection(
+        self, kind: str, data: bytes, at: int, handles: list[Any]
+    ) -> tuple[int, int] | None:
+        self.usual = self.usual or UsualDetections(handles)
+        found = self.usual.read(data, at, kind == "cell")
+        if not found:
+            return None
+        object_id, measurements, locked, class_name, roi, nucleus, end = found
+        row = len(self.rows)
+        if measurements:
+            self.measurements.add(row, *measurements)
+        self.rows.append((class_name or "", "", object_id, kind, locked, -1, None, roi, nucleus))
+        return row, end
 
     def _spend(self, size: int) -> None:
         self.allowance -= size
@@ -137,10 +161,10 @@ class _Objects:
         metadata, measurements, children, rest = _split(items)
         locked = rest.pop(0) if type(rest[0]) is bool else False
         class_name, roi = rest[:2]
-        if type(roi) is not Roi:
+        if roi is None or roi[0] not in _TOOLS.values():
             raise ValueError("an object has a kind of ROI that QuPath 0.2 to 0.7 does not write")
         row, color = len(self.rows), items[1]
-        size = len(roi.x) + 8 * len(metadata)
+        size = len(roi[1]) + 8 * len(metadata)
         if measurements:
             size += len(measurements[0])
             self.measurements.add(row, *measurements)
@@ -149,9 +173,7 @@ class _Objects:
         if kind == "tma_core" and rest[-1][-1]:
             metadata[MISSING_CORE_KEY] = "true"
         nucleus = rest[3] if kind == "cell" else None
-        self._spend(size + len(nucleus.x) if nucleus else size)
-        self.rois.append(roi)
-        self.nuclei.append(nucleus)
+        self._spend(size + len(nucleus[1]) if nucleus else size)
         self.rows.append(
             (
                 class_name or UNCLASSIFIED,
@@ -161,6 +183,8 @@ class _Objects:
                 locked,
                 -1 if color is None else color & 0xFFFFFF,
                 metadata or None,
+                roi,
+                nucleus,
             )
         )
         return row
@@ -175,12 +199,14 @@ class _Objects:
         parents = np.full(len(self.rows), -1)
         for row, children in self.children.items():
             parents[children] = row
-        rois = [roi for roi in self.rois if roi]
+        rois = columns.pop("rois", ())
         objects = Annotations.of(
-            _geometries(self.rois, self._spend),
-            nuclei=_geometries(self.nuclei, self._spend),
-            shapes=[roi.tool if roi.tool in _BOXED else "" for roi in rois],
-            planes=[roi.plane for roi in rois],
+            _geometries(rois, self._spend),
+            nuclei=_geometries(columns.pop("nuclei", ()), self._spend),
+            shapes=[roi[0] if roi[0] in _BOXED else "" for roi in rois],
+            planes=np.fromiter(chain.from_iterable(roi[3] for roi in rois), np.int32).reshape(
+                -1, 3
+            ),
             parents=parents,
             measurements=self.measurements.columns(len(self.rows)),
             colors=self.colors,
@@ -224,38 +250,42 @@ def _uuid(fields: Fields, _: list[Any]) -> uuid.UUID:
 def _roi(tool: str, fields: Fields, _: list[Any]) -> Roi:
     plane = fields["c"], fields["z"], fields["t"]
     if tool == "wkb":
-        return Roi(tool, fields["wkb"], None, plane)
+        return tool, fields["wkb"], None, plane
     if tool in _BOXED:
-        return Roi(tool, (fields["x"], fields["x2"]), (fields["y"], fields["y2"]), plane)
-    return Roi(tool, fields["x"], fields["y"], plane)
+        return tool, (fields["x"], fields["x2"]), (fields["y"], fields["y2"]), plane
+    return tool, fields["x"], fields["y"], plane
 
 
-def _geometries(rois: list[Roi | None], spend: Callable[[int], None]) -> Geometries:
+def _geometries(rois: Sequence[Roi | None], spend: Callable[[int], None]) -> Geometries:
     result = np.full(len(rois), None, object)
-    polygons = {row: roi for row, roi in enumerate(rois) if roi and roi.tool == "polygon"}
-    counts = [len(roi.x) // 4 for roi in polygons.values()]
-    if counts != [len(roi.y) // 4 for roi in polygons.values()]:
-        raise ValueError("a polygon has more coordinates on one axis than on the other")
-    x = b"".join([roi.x for roi in polygons.values()])
-    y = b"".join([roi.y for roi in polygons.values()])
-    result[list(polygons)] = outlines(_points(x, y), counts)
+    rows, xs, ys = [], [], []
     for row, roi in enumerate(rois):
-        if roi and roi.tool != "polygon":
-            if roi.tool == "rings":
-                spend(sum(map(len, roi.x)))
-            result[row] = _geometry(roi)
+        if roi is None:
+            continue
+        tool, x, y, _ = roi
+        if tool == "polygon" and len(x) == len(y):
+            rows.append(row)
+            xs.append(x)
+            ys.append(y)
+        else:
+            spend(sum(map(len, x)) if tool == "rings" else 0)
+            result[row] = _geometry(tool, x, y)
+    polygons = np.array(rows, int)
+    for batch in batches(len(rows)):
+        points = _points(b"".join(xs[batch]), b"".join(ys[batch]))
+        result[polygons[batch]] = outlines(points, [len(x) // 4 for x in xs[batch]])
     return result
 
 
-def _geometry(roi: Roi) -> shapely.Geometry | None:
-    if roi.tool in _BOXED:
-        return drawn(roi.tool, np.array([roi.x, roi.y], float).T)
-    if roi.tool == "rings":
-        return even_odd([_points(x, y) for x, y in zip(roi.x, roi.y, strict=True)])
-    if roi.tool != "wkb":
-        return drawn(roi.tool, _points(roi.x, roi.y))
+def _geometry(tool: str, x: Any, y: Any) -> shapely.Geometry | None:
+    if tool in _BOXED:
+        return drawn(tool, np.array([x, y], float).T)
+    if tool == "rings":
+        return even_odd([_points(*ring) for ring in zip(x, y, strict=True)])
+    if tool != "wkb":
+        return drawn(tool, _points(x, y))
     with np.errstate(invalid="ignore"):
-        geometry = shapely.from_wkb(roi.x)
+        geometry = shapely.from_wkb(x)
     checked(shapely.get_coordinates(geometry))
     return of_one_kind(geometry) if geometry.geom_type == "GeometryCollection" else geometry
 
