@@ -6,11 +6,9 @@ import cv2
 import numpy as np
 import shapely
 import shapely.affinity
-import tifffile
 
-from histobridge.annotations import Annotations, Color
-from histobridge.files import atomic_output
-from histobridge.formats import write_annotations
+from histobridge.annotations import Annotations
+from histobridge.demo.drawing import GLASS, blob, dots, fill, save_slide, scatter
 from histobridge.raster.grid import Pixels
 
 HEALTHY, SCLEROTIC = "Non-sclerotic", "Sclerotic"
@@ -18,7 +16,7 @@ COLORS = {HEALTHY: (0, 200, 0), SCLEROTIC: (255, 200, 0)}
 MPP = 2.0
 
 _SECTION_PITCH, _HEIGHT = 1000, 2200
-_GLASS, _STROMA, _MEMBRANE = (243, 242, 245), (222, 170, 208), (176, 72, 150)
+_STROMA, _MEMBRANE = (222, 170, 208), (176, 72, 150)
 _TUBULE, _TUFT, _SCAR, _NUCLEUS = (216, 150, 198), (196, 112, 178), (190, 84, 160), (84, 52, 132)
 
 
@@ -27,10 +25,10 @@ def make_biopsy(
 ) -> Annotations:
     """Write a pyramidal TIFF and its ImageScope XML. `glomeruli` is the number per section."""
     rng = np.random.default_rng(seed)
-    image = np.full((_HEIGHT, _SECTION_PITCH * sections, 3), _GLASS, np.uint8)
+    image = np.full((_HEIGHT, _SECTION_PITCH * sections, 3), GLASS, np.uint8)
     outlines, classes = [], []
     for section in range(sections):
-        core = _blob(
+        core = blob(
             (_SECTION_PITCH * (section + 0.5), _HEIGHT / 2),
             (350, 1000),
             rng,
@@ -44,27 +42,9 @@ def make_biopsy(
             _draw_glomerulus(image, outline, scarred, rng)
         outlines += placed
         classes += [SCLEROTIC if scarred else HEALTHY for scarred in is_scarred]
-    _write_slide(path, _scanned(image, rng))
     annotations = Annotations.of(outlines, classes=classes, colors=COLORS, mpp=MPP)
-    write_annotations(annotations, path.with_suffix(".xml"))
+    save_slide(path, image, annotations, rng)
     return annotations
-
-
-def _blob(
-    centre: tuple[float, float],
-    radii: tuple[float, float],
-    rng: np.random.Generator,
-    wobble: float,
-    angle: float,
-) -> shapely.Polygon:
-    turn = np.linspace(0, 2 * np.pi, 64, endpoint=False)
-    reach = 1 + sum(
-        wobble * rng.normal() * np.sin(k * turn + rng.uniform(0, 7)) * 2 / k for k in (3, 4, 5)
-    )
-    points = np.column_stack([np.cos(turn), np.sin(turn)]) * radii * np.reshape(reach, (-1, 1))
-    return shapely.affinity.rotate(
-        shapely.Polygon(points + centre), angle, centre, use_radians=True
-    )
 
 
 def _place(
@@ -86,7 +66,7 @@ def _place(
                 gap * np.array([np.cos(direction), np.sin(direction)]),
             )
         squash = rng.uniform(1, 1.12)
-        outline = _blob(
+        outline = blob(
             tuple(centre), (radius * squash, radius / squash), rng, 0.015, rng.uniform(0, 3)
         )
         others = np.array(placed[:-1] if touches else placed, object)
@@ -95,39 +75,12 @@ def _place(
     raise ValueError("too many glomeruli for one section")
 
 
-def _fill(image: Pixels, shape: shapely.Geometry, color: Color) -> None:
-    for part in shapely.get_parts(shape):
-        points = ((shapely.get_coordinates(part.exterior) - 0.5) * 8).round().astype(np.int32)
-        cv2.fillPoly(image, [points], color, cv2.LINE_AA, 3)
-
-
-def _scatter(
-    shape: shapely.Geometry, per_pixel: float, rng: np.random.Generator
-) -> list[list[int]]:
-    points = rng.uniform(
-        shape.bounds[:2], shape.bounds[2:], (int(shape.envelope.area * per_pixel), 2)
-    )
-    return points[shapely.contains_xy(shape, points)].astype(int).tolist()
-
-
-def _dots(
-    image: Pixels,
-    shape: shapely.Geometry,
-    per_pixel: float,
-    radius: int,
-    color: Color,
-    rng: np.random.Generator,
-) -> None:
-    for centre in _scatter(shape, per_pixel, rng):
-        cv2.circle(image, centre, radius, color, -1, cv2.LINE_AA)
-
-
 def _draw_cortex(image: Pixels, core: shapely.Polygon, rng: np.random.Generator) -> None:
-    _fill(image, core, _STROMA)
-    for centre in _scatter(core.buffer(-20), 1 / 420, rng):
+    fill(image, core, _STROMA)
+    for centre in scatter(core.buffer(-20), 1 / 420, rng):
         axes, angle = rng.uniform((10, 9), (24, 13)), rng.uniform(0, 180)
         # A few tubules hold a cast, which looks like a small scar.
-        lumen = _SCAR if rng.random() < 0.02 else _GLASS
+        lumen = _SCAR if rng.random() < 0.02 else GLASS
         for share, color in ((1, _MEMBRANE), (0.88, _TUBULE), (rng.uniform(0.2, 0.6), lumen)):
             cv2.ellipse(
                 image,
@@ -140,52 +93,26 @@ def _draw_cortex(image: Pixels, core: shapely.Polygon, rng: np.random.Generator)
                 -1,
                 cv2.LINE_AA,
             )
-    _dots(image, core, 1 / 110, 1, _NUCLEUS, rng)
-    for centre in _scatter(core.buffer(-60), 1 / 200_000, rng):  # arteries
+    dots(image, core, 1 / 110, 1, _NUCLEUS, rng)
+    for centre in scatter(core.buffer(-60), 1 / 200_000, rng):  # arteries
         radius = int(rng.integers(25, 45))
         for inset in range(0, radius // 2, 3):
             cv2.circle(
                 image, centre, radius - inset, _STROMA if inset % 2 else _MEMBRANE, -1, cv2.LINE_AA
             )
-        cv2.circle(image, centre, radius // 2, _GLASS, -1, cv2.LINE_AA)
+        cv2.circle(image, centre, radius // 2, GLASS, -1, cv2.LINE_AA)
 
 
 def _draw_glomerulus(
     image: Pixels, outline: shapely.Polygon, scarred: bool, rng: np.random.Generator
 ) -> None:
-    _fill(image, outline, _MEMBRANE)
-    _fill(image, outline.buffer(-2), _SCAR if scarred else _GLASS)
+    fill(image, outline, _MEMBRANE)
+    fill(image, outline.buffer(-2), _SCAR if scarred else GLASS)
     tuft = outline.buffer(-rng.uniform(5, 8))
     if scarred:
-        _dots(image, tuft, 1 / 60, 3, _TUFT, rng)
-        _dots(image, tuft, 1 / 300, 1, _NUCLEUS, rng)
+        dots(image, tuft, 1 / 60, 3, _TUFT, rng)
+        dots(image, tuft, 1 / 300, 1, _NUCLEUS, rng)
     else:
-        _fill(image, tuft, _TUFT)
-        _dots(image, tuft, 1 / 70, 2, _GLASS, rng)
-        _dots(image, tuft, 1 / 40, 1, _NUCLEUS, rng)
-
-
-def _scanned(image: Pixels, rng: np.random.Generator) -> Pixels:
-    """Each slide gets its own stain strength, some blur and some noise."""
-    strength = rng.uniform(0.8, 1.2) * rng.uniform(0.95, 1.05, 3)
-    table = _GLASS * (np.arange(256)[:, None] / _GLASS) ** strength
-    stained = cv2.LUT(
-        cv2.GaussianBlur(image, (3, 3), 0.7), table.clip(0, 255).astype(np.uint8)[None]
-    )
-    return cv2.subtract(stained, rng.integers(0, 7, image.shape, np.uint8))
-
-
-def _write_slide(path: Path, image: Pixels) -> None:
-    with atomic_output(path) as partial, tifffile.TiffWriter(partial) as tiff:
-        for factor in (1, 4):
-            tiff.write(
-                cv2.resize(image, None, fx=1 / factor, fy=1 / factor, interpolation=cv2.INTER_AREA),
-                photometric="rgb",
-                tile=(256, 256),
-                compression="jpeg",
-                compressionargs={"level": 88},
-                resolution=(1e4 / MPP / factor,) * 2,
-                resolutionunit="centimeter",
-                subfiletype=int(factor > 1),
-                metadata=None,
-            )
+        fill(image, tuft, _TUFT)
+        dots(image, tuft, 1 / 70, 2, GLASS, rng)
+        dots(image, tuft, 1 / 40, 1, _NUCLEUS, rng)

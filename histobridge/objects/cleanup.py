@@ -33,8 +33,10 @@ def clean(
     pixel_grid = Grid(grid.width, grid.height)
     if closing:
         polygons = _filtered(regions, cv2.MORPH_CLOSE, closing, pixel_grid, tile)
+    elif len(set(values)) > 1:
+        polygons = trace(PolygonRaster(regions, 1, pixel_grid), tile)[0]
     else:
-        polygons = _merged(regions)
+        polygons = regions
     if steps.fill_holes:
         polygons = _filled(polygons)
     if opening:
@@ -52,12 +54,6 @@ def clean(
         limits = steps.split_two / mpp**2, steps.split_three / mpp**2
         objects = [p for each in objects for p in split(each, *limits, at_waists=steps.at_waists)]
     return np.array(objects, object)
-
-
-def _merged(polygons: Geometries) -> Geometries:
-    groups = touching_groups(polygons)
-    merged = [shapely.union_all(polygons[g]) if len(g) > 1 else polygons[g[0]] for g in groups]
-    return shapely.get_parts(np.array(merged, object))
 
 
 def _filled(polygons: Geometries) -> Geometries:

@@ -8,6 +8,7 @@ from torch import Tensor
 from torch.nn.functional import cross_entropy
 
 from histobridge.raster.masks import IGNORED
+from histobridge.training.recipe import Recipe
 from histobridge.training.sampling import Sampler
 
 Loss = Callable[[Tensor, Tensor], Tensor]
@@ -15,15 +16,18 @@ Loss = Callable[[Tensor, Tensor], Tensor]
 _PIXELS_FOR_FREQUENCIES = 8_000_000
 
 
-def build_loss(name: str, channels: int, sampler: Sampler, device: torch.device) -> Loss:
-    if name == "dice-cross-entropy":
+def build_loss(recipe: Recipe, channels: int, sampler: Sampler, device: torch.device) -> Loss:
+    if recipe.loss == "dice-cross-entropy":
         return dice_cross_entropy
     counts, batches = np.zeros(channels), 0
     while batches < 100 and counts.sum() < _PIXELS_FOR_FREQUENCIES:
         counts += np.bincount(sampler.batch(batches)[1].ravel(), minlength=256)[:channels]
         batches += 1
     weights = torch.tensor(inverse_frequencies(counts), dtype=torch.float32, device=device)
-    return lambda logits, labels: weighted_cross_entropy(logits, labels, weights)
+    # The weights multiply the odds that the loss settles on. Adding them here takes that share
+    # off the network, whose own output then is a probability and does not inflate rare classes.
+    shift = weights.clamp(min=1).log().view(1, -1, 1, 1) * recipe.calibrate
+    return lambda logits, labels: weighted_cross_entropy(logits + shift, labels, weights)
 
 
 def inverse_frequencies(counts: np.ndarray) -> np.ndarray:

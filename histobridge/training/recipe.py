@@ -46,6 +46,8 @@ class Recipe(_Settings, frozen=True):
     """The share of patches placed on an object. The classes take turns."""
     augmentation: Literal["stain", "glomeruli", "none"] = "stain"
     loss: Literal["dice-cross-entropy", "weighted-cross-entropy"] = "dice-cross-entropy"
+    calibrate: bool = True
+    """Undo the bias towards rare classes that a weighted loss leaves in the output."""
     optimiser: Optimiser = Optimiser()
     steps: Positive | None = None
     epochs: Positive | None = None

@@ -117,7 +117,7 @@ def train(
             network,
             plan.recipe,
             sampler,
-            build_loss(settings.loss, card.channels, sampler, torch.device(device)),
+            build_loss(settings, card.channels, sampler, torch.device(device)),
             lambda pixels: Validator(source, validation, plan, card, pixels),
             Length(steps, deadline),
             torch.device(device),
