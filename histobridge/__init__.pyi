@@ -25,4 +25,6 @@ from .study.from_qupath import import_qupath as import_qupath
 from .study.from_xml import import_xml as import_xml
 from .study.from_xml import write_layer_table as write_layer_table
 from .study.manifest import open_study as open_study
+from .training.folds import cross_validate as cross_validate
+from .training.robustness import noise_test as noise_test
 from .training.training import train as train

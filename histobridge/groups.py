@@ -11,6 +11,13 @@ Rows = NDArray[np.intp]
 
 def linked_groups(count: int, first: Rows, second: Rows) -> list[Rows]:
     """The rows of each connected group, given the linked pairs, in order of first row."""
+    root = group_roots(count, first, second)
+    order = np.argsort(root, kind="stable")
+    return np.split(order, np.flatnonzero(np.diff(root[order])) + 1) if count else []
+
+
+def group_roots(count: int, first: Rows, second: Rows) -> Rows:
+    """For each row, the first row of its connected group."""
     # Union-find in arrays: scipy's version would cost a fifth of a second to import.
     root = np.arange(count)
     while (differs := root[first] != root[second]).any():
@@ -19,8 +26,7 @@ def linked_groups(count: int, first: Rows, second: Rows) -> list[Rows]:
         np.minimum.at(root, np.maximum(a, b), np.minimum(a, b))
         while (root[root] != root).any():
             root = root[root]
-    order = np.argsort(root, kind="stable")
-    return np.split(order, np.flatnonzero(np.diff(root[order])) + 1) if count else []
+    return root
 
 
 def touching_groups(

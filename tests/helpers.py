@@ -66,7 +66,7 @@ def write_color_model(folder, classes=("Red", "Blue"), **settings):
     """A model whose answer is known: red pixels are the first class and blue ones the second."""
     import torch
 
-    from histobridge.models.card import Architecture, ModelCard
+    from histobridge.models.card import Architecture, ModelCard, NetworkCard
     from histobridge.models.folder import CARD, save_network
     from histobridge.records import write_record
 
@@ -75,8 +75,9 @@ def write_color_model(folder, classes=("Red", "Blue"), **settings):
         network.weight[..., 0, 0] = 10 * torch.tensor([[0, 0, 0], [1, -1, -1], [-1, -1, 1]])
         network.bias[:] = torch.tensor([2, 0, 0])
     folder.mkdir()
-    save_network(network, folder)
+    card = NetworkCard(architecture=Architecture(), outputs=3, margin=8)
+    save_network(network, card, folder, "model")
     colors = dict(zip(classes, (RED, BLUE), strict=True))
-    settings = {"mpp": 1.0, "stride": 1, "margin": 8, "architecture": Architecture(), **settings}
+    settings = {"mpp": 1.0, "networks": {"model": card}, **settings}
     write_record(folder / CARD, ModelCard(classes=list(classes), colors=colors, **settings))
     return folder

@@ -19,6 +19,7 @@ from histobridge.formats import (
     ANNOTATION_SUFFIXES,
     read_annotations,
     rename_classes,
+    stated_origin,
     unnamed_layer_class,
 )
 from histobridge.progress import track
@@ -211,16 +212,21 @@ def _read_pair(
                     or mask.slide
                     or SlideInfo(path, mask.grid.width, mask.grid.height, mask.grid.mpp)
                 )
+    frame = slide
+    # Our GeoJSON says where QuPath's origin is on this slide, which QuPath's own does not.
+    if slide is None and (origin := stated_origin(files[0]) or stated_origin(files[1])):
+        bounds = (round(origin[0]), round(origin[1]), MAX_COORDINATE, MAX_COORDINATE)
+        frame = SlideInfo(files[1], MAX_COORDINATE, MAX_COORDINATE, bounds=bounds)
     for index, path in enumerate(files):
         if index not in sides:
-            sides[index] = on_one_plane(read_annotations(path, slide=slide), path, plane)
+            sides[index] = on_one_plane(read_annotations(path, slide=frame), path, plane)
     marked = sides[1].predicted
     if marked.all() and len(marked):
         log.warning("%s holds predictions, so this measures agreement and not accuracy.", files[1])
     elif marked.any():
         log.warning("%s: left out %d predicted object(s).", files[1], marked.sum())
         sides[1] = sides[1][~marked]
-    return _Pair(name, [sides[0], sides[1]], slide, resolve_roi(roi, files[1], slide))
+    return _Pair(name, [sides[0], sides[1]], slide, resolve_roi(roi, files[1], frame))
 
 
 def _align_classes(pairs: list[_Pair], renames: Mapping[str, str]) -> None:

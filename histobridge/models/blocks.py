@@ -1,13 +1,30 @@
 """Small parts that several networks share."""
 
+from collections.abc import Sequence
+from itertools import pairwise
+
 from monai.networks.blocks import Convolution
 from torch import Tensor, nn
 
 
-def conv(inputs: int, outputs: int, kernel: int = 3) -> nn.Module:
+def conv(inputs: int, outputs: int, kernel: int = 3, dilation: int = 1) -> nn.Module:
     """Convolution, batch norm and ReLU."""
     relu = ("relu", {"inplace": True})
-    return Convolution(2, inputs, outputs, kernel_size=kernel, act=relu, norm="batch", bias=False)
+    return Convolution(
+        2,
+        inputs,
+        outputs,
+        kernel_size=kernel,
+        dilation=dilation,
+        act=relu,
+        norm="batch",
+        bias=False,
+    )
+
+
+def stack(widths: Sequence[int], dilation: int = 1) -> nn.Module:
+    """3×3 convolutions from each width to the next."""
+    return nn.Sequential(*(conv(a, b, dilation=dilation) for a, b in pairwise(widths)))
 
 
 def enlarge(features: Tensor, factor: int) -> Tensor:

@@ -6,10 +6,15 @@ import msgspec
 
 from histobridge.annotations import Color
 from histobridge.objects.cleanup_settings import CleanupGroup
+from histobridge.raster.corrections import Corrections
+from histobridge.raster.grid import Window
 
 FORMAT_VERSION = 1
+ONLY_NETWORK = "model"
 
 Positive = Annotated[int, msgspec.Meta(gt=0)]
+Count = Annotated[int, msgspec.Meta(ge=0)]
+NetworkName = Annotated[str, msgspec.Meta(pattern=r"^[\w-]+$")]
 
 
 class Architecture(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
@@ -24,19 +29,51 @@ class Normalisation(msgspec.Struct, frozen=True):
     std: tuple[float, float, float] = (0.229, 0.224, 0.225)
 
 
+class NetworkCard(msgspec.Struct, frozen=True, kw_only=True):
+    architecture: Architecture
+    inputs: Positive = 3
+    outputs: Positive
+    stride: Positive = 1
+    """The network gives the same answer after a shift by a multiple of this many pixels."""
+    margin: Count = 0
+    """Pixels of context read around each tile."""
+    tile: Positive = 1024
+    """The longest side of a tile whose activations fit the memory budget on a CPU."""
+    contexts: list[tuple[Positive, Count]] = []
+    """Further inputs: the same place this many times coarser, with this margin in their pixels."""
+
+    def context_windows(self, window: Window) -> list[Window]:
+        """For a window that starts at a multiple of the stride, each on its own grid."""
+        padded = window.scaled(1 / self.stride).scaled(self.stride)
+        return [padded.scaled(1 / factor).grown(margin) for factor, margin in self.contexts]
+
+
+class SizeWeighting(msgspec.Struct, frozen=True):
+    """τ in µm², one fewer than there are experts, and Δ in 1/µm²."""
+
+    thresholds: list[float]
+    slope: float
+
+
+class Multires(msgspec.Struct, frozen=True):
+    factors: list[Positive]
+    """How much coarser than the model's pixel size each expert works."""
+    weightings: dict[int, SizeWeighting]
+    """By label value. Each of these values has an aggregating network."""
+
+
 class ModelCard(msgspec.Struct, kw_only=True):
     format_version: int = FORMAT_VERSION
     classes: Annotated[list[str], msgspec.Meta(min_length=1)]
     """Output channel 0 is background, and these follow."""
     colors: dict[str, Color]
     mpp: Annotated[float, msgspec.Meta(gt=0)]
-    architecture: Architecture
+    networks: dict[NetworkName, NetworkCard]
+    """By the stem of their files."""
     normalisation: Normalisation = Normalisation()
-    stride: Positive
-    """The network gives the same answer after a shift by a multiple of this many pixels."""
-    margin: Annotated[int, msgspec.Meta(ge=0)]
-    """Pixels of context read around each tile."""
-    boundary: int = 0
+    corrections: Corrections = Corrections()
+    multires: Multires | None = None
+    boundary: Count = 0
     """If above 0, a last channel marks this many pixels inside the edge of each object."""
     cleanup: list[CleanupGroup] = []
     detections: list[str] = []
@@ -52,3 +89,20 @@ class ModelCard(msgspec.Struct, kw_only=True):
     @property
     def channels(self) -> int:
         return 1 + len(self.classes) + bool(self.boundary)
+
+    @property
+    def needed_networks(self) -> list[str]:
+        if self.multires is None:
+            return [ONLY_NETWORK]
+        return [
+            *map(expert_name, self.multires.factors),
+            *map(aggregator_name, self.multires.weightings),
+        ]
+
+
+def expert_name(factor: int) -> str:
+    return f"expert-{factor}"
+
+
+def aggregator_name(value: int) -> str:
+    return f"aggregator-{value}"

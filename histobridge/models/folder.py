@@ -1,4 +1,4 @@
-"""A model is a folder that explains itself: `model.json`, weights and an ONNX graph."""
+"""A model is a folder that explains itself: `model.json`, weights and ONNX graphs."""
 
 from __future__ import annotations
 
@@ -9,17 +9,16 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from histobridge.errors import InputError
-from histobridge.files import StrPath, digest, require_file
-from histobridge.models.card import FORMAT_VERSION, ModelCard
+from histobridge.errors import InputError, UsageError
+from histobridge.files import StrPath, digest, require_file, write_bytes
+from histobridge.models.card import FORMAT_VERSION, ONLY_NETWORK, ModelCard, NetworkCard
+from histobridge.raster.grid import Window
 from histobridge.records import read_record
 
 if TYPE_CHECKING:
     import torch
 
 CARD = "model.json"
-WEIGHTS = "weights.safetensors"
-GRAPH = "model.onnx"
 RESTORE_FIX = "Copy the whole model folder again"
 
 
@@ -40,23 +39,24 @@ class Model:
     @cached_property
     def network(self) -> torch.nn.Module:
         """From an N×3×H×W batch of RGB in 0 to 1 to logits of the same height and width."""
-        from safetensors import SafetensorError
-        from safetensors.torch import load_file
+        if self.card.multires:
+            raise UsageError("A two-stage model has several networks. Use load_network(name).")
+        return self.load_network(ONLY_NETWORK)
 
+    def load_network(self, name: str) -> torch.nn.Module:
         from histobridge.models.networks import build_network
 
-        path = require_file(self.folder / WEIGHTS)
-        network = build_network(self.card.architecture, self.card.channels, self.card.normalisation)
-        try:
-            network.load_state_dict(load_file(path))
-        except (SafetensorError, RuntimeError) as error:
-            raise InputError(path, f"these are not the weights of {CARD}", RESTORE_FIX) from error
+        network = build_network(self.card.networks[name], self.card.normalisation)
+        load_weights(network, self.folder, name)
         return network.eval()
+
+    def graph(self, name: str) -> Path:
+        return require_file(self.folder / f"{name}.onnx")
 
     def fingerprint(self) -> str:
         """Changes with anything that could change the model's results."""
-        parts = [digest(require_file(self.folder / name)) for name in (CARD, GRAPH)]
-        return hashlib.sha256("".join(parts).encode()).hexdigest()[:32]
+        files = [self.folder / CARD, *map(self.graph, self.card.needed_networks)]
+        return hashlib.sha256("".join(map(digest, files)).encode()).hexdigest()[:32]
 
 
 def load_model(folder: StrPath) -> Model:
@@ -68,28 +68,48 @@ def load_model(folder: StrPath) -> Model:
     if unknown := named - set(card.classes):
         cause = f"its clean-up names '{min(unknown)}', which is not one of its classes"
         raise InputError(folder / CARD, cause, "Spell the class the same way throughout")
+    if missing := set(card.needed_networks) - set(card.networks):
+        raise InputError(folder / CARD, f"it lacks the network '{min(missing)}'", RESTORE_FIX)
     return Model(folder, card)
 
 
-def save_network(network: torch.nn.Module, folder: Path) -> None:
-    """Write the weights and the graph. The network is left on the CPU."""
-    import torch
+def load_weights(network: torch.nn.Module, folder: Path, name: str) -> None:
+    from safetensors import SafetensorError
+    from safetensors.torch import load_file
+
+    path = require_file(folder / f"{name}.safetensors")
+    try:
+        network.load_state_dict(load_file(path))
+    except (SafetensorError, RuntimeError) as error:
+        raise InputError(path, f"these are not the weights of {CARD}", RESTORE_FIX) from error
+
+
+def save_weights(network: torch.nn.Module, folder: Path, name: str) -> None:
     from safetensors.torch import save
 
-    network.cpu().eval()
-    weights = {name: tensor.contiguous() for name, tensor in network.state_dict().items()}
-    (folder / WEIGHTS).write_bytes(save(weights))
-    free = {0: "batch", 2: "height", 3: "width"}
+    weights = {key: tensor.cpu().contiguous() for key, tensor in network.state_dict().items()}
+    write_bytes(folder / f"{name}.safetensors", save(weights))
+
+
+def save_network(network: torch.nn.Module, card: NetworkCard, folder: Path, name: str) -> None:
+    """Write the weights and the graph. The network is left on the CPU."""
+    import torch
+
+    save_weights(network.cpu().eval(), folder, name)
+    side = card.stride + 3
+    sides = [side, *(each.width for each in card.context_windows(Window(0, 0, side, side)))]
+    names = ["image", *(f"context{index}" for index in range(1, len(sides)))]
+    axes = {key: {0: "batch", 2: f"{key}_height", 3: f"{key}_width"} for key in [*names, "logits"]}
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         # The tracing exporter takes a second, and unlike the newer one records no source paths.
         torch.onnx.export(
             network,
-            (torch.zeros(1, 3, 67, 67),),
-            folder / GRAPH,
-            input_names=["image"],
+            tuple(torch.zeros(1, card.inputs, each, each) for each in sides),
+            folder / f"{name}.onnx",
+            input_names=names,
             output_names=["logits"],
-            dynamic_axes={"image": free, "logits": free},
+            dynamic_axes=axes,
             opset_version=17,
             dynamo=False,
         )

@@ -29,8 +29,11 @@ class ResNetFPN(nn.Module):
         self.head = nn.Conv2d(widths[-1], channels, 1)
 
     def forward(self, image: Tensor) -> Tensor:
-        skips = self.encoder(image)[::-1]
-        features = self.mixers[0](self.laterals[0](skips[0]))
+        return self.decode(self.encoder(image))
+
+    def decode(self, skips: list[Tensor]) -> Tensor:
+        features = self.mixers[0](self.laterals[0](skips[-1]))
         for level in range(1, len(self.mixers)):
-            features = self.mixers[level](enlarge(features, 2) + self.laterals[level](skips[level]))
+            lateral = self.laterals[level](skips[-1 - level])
+            features = self.mixers[level](enlarge(features, 2) + lateral)
         return enlarge(self.head(features), self.output_stride)

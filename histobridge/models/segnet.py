@@ -1,11 +1,10 @@
 """SegNet: a VGG encoder, and a decoder that unpools to the places its maxima came from."""
 
 from collections.abc import Sequence
-from itertools import pairwise
 
 from torch import Tensor, nn
 
-from histobridge.models.blocks import conv
+from histobridge.models.blocks import stack
 
 
 class SegNet(nn.Module):
@@ -20,8 +19,8 @@ class SegNet(nn.Module):
         self.down, self.up = nn.ModuleList(), nn.ModuleList()
         for stage, (width, depth) in enumerate(zip(widths, depths, strict=True)):
             before = widths[max(stage - 1, 0)]
-            self.down.append(_stack([before if stage else 3, *[width] * depth]))
-            self.up.insert(0, _stack([*[width] * depth, before] if stage else [width] * depth))
+            self.down.append(stack([before if stage else 3, *[width] * depth]))
+            self.up.insert(0, stack([*[width] * depth, before] if stage else [width] * depth))
         self.head = nn.Conv2d(widths[0], channels, 3, padding=1)
 
     def forward(self, features: Tensor) -> Tensor:
@@ -40,7 +39,3 @@ def unpool(features: Tensor, indices: Tensor) -> Tensor:
     empty = features.new_zeros((batch, channels, 4 * height * width))
     filled = empty.scatter(2, indices.flatten(2), features.flatten(2))
     return filled.view(batch, channels, 2 * height, 2 * width)
-
-
-def _stack(widths: list[int]) -> nn.Module:
-    return nn.Sequential(*(conv(inputs, outputs) for inputs, outputs in pairwise(widths)))

@@ -5,11 +5,12 @@ import threading
 from collections import OrderedDict
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from histobridge.errors import InputError
-from histobridge.raster.grid import Pixels, Window, mosaic
+from histobridge.raster.grid import Pixels, Raster, Window, mosaic
 
 DAMAGED_FIX = "Copy the file again from its source"
 
@@ -77,3 +78,18 @@ def level_scale(full: tuple[int, int], level: tuple[int, int]) -> tuple[float, f
     if all(-(-side // whole) == small for side, small in zip(full, level, strict=True)):
         return whole, whole
     return full[0] / level[0], full[1] / level[1]
+
+
+class Cached:
+    """A raster that is costly to compute, kept in tiles. Windows may reach past its edges."""
+
+    def __init__(self, raster: Raster, cache: TileCache, key: object, tile: int = 256) -> None:
+        self.grid = raster.grid
+        self._raster, self._cache, self._key, self._tile = raster, cache, key, tile
+
+    def read(self, window: Window) -> Pixels:
+        pieces = [
+            (cell, self._cache.get((self._key, cell), partial(self._raster.read, cell)))
+            for cell in window.cells(self._tile, self._tile)
+        ]
+        return mosaic(window, pieces, pieces[0][1][0, 0])

@@ -20,7 +20,7 @@ from histobridge.files import StrPath, digest, exclusive
 from histobridge.formats import annotation_file_for, read_annotations
 from histobridge.models.devices import choose_device
 from histobridge.models.folder import Model, load_model
-from histobridge.models.runtimes import Runtime, open_runtime
+from histobridge.models.runtimes import open_runtimes
 from histobridge.objects.cleanup_settings import Cleanup, CleanupRequest, as_request
 from histobridge.progress import track
 from histobridge.raster.labels import Labels
@@ -37,6 +37,7 @@ from histobridge.segmentation.exports import (
 from histobridge.segmentation.ledger import Ledger
 from histobridge.segmentation.one_slide import Settings, segment_slide
 from histobridge.segmentation.prediction import Tiling
+from histobridge.segmentation.predictor import Predictor
 from histobridge.slide_info import SlideInfo
 
 if TYPE_CHECKING:
@@ -131,8 +132,9 @@ class _Run:
     path_map: Mapping[str, str] | None
 
     @cached_property
-    def runtime(self) -> Runtime:
-        return open_runtime(self.model, choose_device(self.device))
+    def predictor(self) -> Predictor:
+        runtimes = open_runtimes(self.model, choose_device(self.device))
+        return Predictor(self.model.card, runtimes, self.settings.tiling)
 
     def all(self, paths: list[Path]) -> SegmentResult:
         result, failed = SegmentResult(self.ledger.results), {}
@@ -165,9 +167,9 @@ class _Run:
         entry.mpp = slide.info.mpp
         is_new = entry.status != "done" or ledger.force
         if is_new or missing_exports(ledger, entry, self.exports) & {"geojson", "mask"}:
-            region, runtime = self._region(slide.info, drawn), self.runtime
+            region, predictor = self._region(slide.info, drawn), self.predictor
             log.info("%s: %g µm per pixel, from %s", entry.name, entry.mpp, entry.mpp_source)
-            found = segment_slide(slide, self.model.card, runtime, self.settings, region)
+            found = segment_slide(slide, predictor, self.settings, region)
             counts = Counter(found.objects.classes)
             entry.counts = {name: counts[name] for name in self.model.classes}
             entry.vertices = int(shapely.get_num_coordinates(found.objects.geometries).sum())

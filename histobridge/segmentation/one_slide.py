@@ -7,18 +7,18 @@ import shapely
 
 from histobridge.annotations import Annotations
 from histobridge.errors import InputError
-from histobridge.models.card import ModelCard
-from histobridge.models.runtimes import Runtime
 from histobridge.objects.cleanup_settings import CleanupGroup
 from histobridge.objects.extraction import extract_objects
 from histobridge.objects.measuring import CONFIDENCE, SECTION, measure_shapes, section_of
 from histobridge.objects.smoothing import smooth
+from histobridge.raster.corrections import CorrectedSlide
 from histobridge.raster.grid import Geometries
 from histobridge.raster.rasterizing import PolygonRaster
 from histobridge.raster.slides import Slide
 from histobridge.raster.tissue import find_sections, find_tissue
 from histobridge.results import Section
-from histobridge.segmentation.prediction import Tiling, predict
+from histobridge.segmentation.prediction import Tiling
+from histobridge.segmentation.predictor import Predictor
 
 # QuPath needs seconds to open this many annotations, and grows slower with their square.
 MOST_ANNOTATIONS = 5000
@@ -45,11 +45,11 @@ class Segmentation:
 
 def segment_slide(
     slide: Slide,
-    card: ModelCard,
-    runtime: Runtime,
+    predictor: Predictor,
     settings: Settings,
     region: shapely.Geometry | None,
 ) -> Segmentation:
+    card = predictor.card
     info, grid = slide.info, slide.grid(card.mpp)
     mpp = card.mpp / grid.downsample
     whole = shapely.box(0, 0, info.width, info.height)
@@ -59,7 +59,8 @@ def segment_slide(
     area = np.array([whole]) if settings.keep_glass else tissue
     if region is not None:
         area = shapely.intersection(area, region)
-    with predict(slide.view(grid), area, card, runtime, settings.tiling) as probabilities:
+    corrected = CorrectedSlide(slide, tissue, card.corrections)
+    with predictor.probabilities(corrected, area) as probabilities:
         found = extract_objects(
             probabilities, card.classes, settings.cleanup, boundary=card.boundary
         )

@@ -1,12 +1,13 @@
 """Running a network over the wanted parts of a slide, tile by tile."""
 
 import math
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import accumulate
 
 import numpy as np
 
-from histobridge.models.card import ModelCard
+from histobridge.models.card import NetworkCard
 from histobridge.models.runtimes import Runtime
 from histobridge.progress import progress
 from histobridge.raster.grid import Geometries, Pixels, Raster, Window
@@ -27,19 +28,26 @@ class Tiling:
 
 
 def predict(
-    image: Raster, area: Geometries, card: ModelCard, runtime: Runtime, tiling: Tiling | None = None
-) -> TileStore:
-    """A byte of probability for each channel but the background's. Close it after use.
+    views: Sequence[Raster],
+    area: Geometries,
+    network: NetworkCard,
+    runtime: Runtime,
+    tiling: Tiling,
+    encode: Callable[[Pixels, Pixels], Pixels | None],
+    store: TileStore,
+) -> None:
+    """Fill `store` inside `area`, which is in slide pixels.
 
-    All are 0 where background is the likelier, and outside `area`, which is in slide pixels.
+    `views` are the network's image and then its contexts. `encode` turns logits, and the mask
+    of the area, into what is stored.
     """
-    grid, tiling = image.grid, tiling or Tiling()
-    cell = math.lcm(_CELL, card.stride)
-    margin = card.margin if tiling.margin is None else tiling.margin
-    margin = math.ceil(margin / card.stride) * card.stride
+    grid = views[0].grid
+    cell = math.lcm(_CELL, network.stride)
+    margin = network.margin if tiling.margin is None else tiling.margin
+    margin = math.ceil(margin / network.stride) * network.stride
     cells = grid.coarser(cell)
     wanted = PolygonRaster(area, 1, cells, all_touched=True).read(cells.window)
-    longest = max((tiling.tile or runtime.tile) // cell, 1)
+    longest = max((tiling.tile or int(network.tile * runtime.tile_scale)) // cell, 1)
     tiles = [
         tile.scaled(cell).intersection(grid.window)
         for tile in fit_tiles(wanted, longest, margin / cell)
@@ -47,12 +55,12 @@ def predict(
     # With the large ones first, no core is left alone with a large one at the end.
     tiles.sort(key=lambda tile: tile.area < (longest * cell) ** 2 / 2)
     inside = PolygonRaster(area, 1, grid)
-    store = TileStore(grid, np.zeros(card.channels - 1, np.uint8))
 
     def run(tile: Window) -> int:
-        context = tile.grown(margin).intersection(grid.window)
-        logits = runtime.logits(image.read(context))[:, *tile.within(context)]
-        pixels = foreground_probabilities(logits, inside.read(tile) > 0)
+        padded = tile.grown(margin).intersection(grid.window)
+        windows = [padded, *network.context_windows(padded)]
+        logits = runtime.logits(*(view.read(w) for view, w in zip(views, windows, strict=True)))
+        pixels = encode(logits[:, *tile.within(padded)], inside.read(tile) > 0)
         if pixels is not None:
             store.put(tile, pixels)
         return tile.area
@@ -60,7 +68,6 @@ def predict(
     with progress("Segmenting", sum(tile.area for tile in tiles)) as update:
         for done in accumulate(map_ahead(run, tiles, runtime.workers)):
             update(done)
-    return store
 
 
 def foreground_probabilities(logits: Pixels, allowed: Pixels) -> Pixels | None:

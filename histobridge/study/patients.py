@@ -61,6 +61,11 @@ def _from_pattern(pattern: str) -> Callable[[Path], str]:
     return find
 
 
+def patient_key(slide: StudySlide) -> str:
+    """A slide with no patient is taken to be the only one of its own."""
+    return class_key(slide.patient or slide.fingerprint)
+
+
 def assign_splits(slides: list[StudySlide], new: set[str]) -> None:
     """Hold out about a fifth of the patients. Only those whose slides are all `new` may move.
 
@@ -68,7 +73,7 @@ def assign_splits(slides: list[StudySlide], new: set[str]) -> None:
     """
     by_patient = defaultdict(list)
     for slide in sorted(slides, key=lambda slide: slide.fingerprint):
-        by_patient[class_key(slide.patient or slide.fingerprint)].append(slide)
+        by_patient[patient_key(slide)].append(slide)
     groups = list(by_patient.values())
     for group in groups:
         if any(slide.split == "validation" for slide in group):

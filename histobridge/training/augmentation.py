@@ -1,5 +1,9 @@
-"""Random changes to a training patch and its labels."""
+"""Random changes to a training patch and its labels.
 
+With equally seeded generators, patches of different sizes get the same change about their centres.
+"""
+
+import math
 from collections.abc import Callable
 
 import cv2
@@ -20,14 +24,14 @@ def stain(read: Reader, size: int, rng: np.random.Generator) -> Pair:
     stretch = np.exp(rng.uniform(-0.1, 0.1))
     rotation = np.array([[np.cos(angle), -np.sin(angle)], [np.sin(angle), np.cos(angle)]])
     linear = rotation * (zoom * stretch * rng.choice((-1, 1)), zoom / stretch)
-    side = int(np.abs(linear).sum(axis=1).max() * size) + 3
+    side = size + 2 * math.ceil((np.abs(linear).sum(axis=1).max() - 1) * size / 2 + 2)
     image, labels = _warped(read(side), linear, size)
     return _sharpness(_restained(image, rng), rng), labels
 
 
 def glomeruli(read: Reader, size: int, rng: np.random.Generator) -> Pair:
     """The three groups of the glomerulosclerosis paper, in its order."""
-    pair = read(size)
+    pair, pixel_rng = read(size), rng.spawn(1)[0]
     for move in (np.rot90, np.fliplr, np.flipud):
         if rng.random() < 0.25:
             pair = np.ascontiguousarray(move(pair[0])), np.ascontiguousarray(move(pair[1]))
@@ -35,10 +39,10 @@ def glomeruli(read: Reader, size: int, rng: np.random.Generator) -> Pair:
         pair = _warped(pair, np.eye(2) / rng.uniform(0.8, 1.2), size)
     group_two = rng.choice(("noise", "blur", "elastic", "none"), p=(0.1, 0.1, 0.2, 0.6))
     if group_two == "elastic":
-        pair = _elastic(pair, rng.uniform(2, 5), rng.uniform(100, 300), rng)
+        pair = _elastic(pair, rng.uniform(2, 5), rng.uniform(100, 300), pixel_rng)
     image = pair[0] / np.float32(255)
     if group_two == "noise":
-        image += rng.uniform(0, 0.01) * rng.standard_normal(image.shape, np.float32)
+        image += rng.uniform(0, 0.01) * pixel_rng.standard_normal(image.shape, np.float32)
     elif group_two == "blur":
         image = cv2.GaussianBlur(image, (3, 3), rng.uniform(1e-3, 0.1))
     if rng.random() < 0.5:
@@ -49,9 +53,17 @@ def glomeruli(read: Reader, size: int, rng: np.random.Generator) -> Pair:
     return (image * 255).round().clip(0, 255).astype(np.uint8), pair[1]
 
 
+def flips(read: Reader, size: int, rng: np.random.Generator) -> Pair:
+    """Any of a square's eight orientations."""
+    turns, direction = rng.integers(4), rng.choice((-1, 1))
+    image, labels = (np.rot90(pixels, turns)[::direction] for pixels in read(size))
+    return image, labels
+
+
 AUGMENTATIONS: dict[str, Callable[[Reader, int, np.random.Generator], Pair]] = {
     "stain": stain,
     "glomeruli": glomeruli,
+    "flips": flips,
     "none": lambda read, size, _: read(size),
 }
 

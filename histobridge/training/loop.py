@@ -7,18 +7,21 @@ from collections.abc import Callable
 from contextlib import closing
 from dataclasses import dataclass, field
 from itertools import count
+from typing import TypeVar
 
 import torch
+from torch import Tensor
 
 from histobridge.errors import HistobridgeError
 from histobridge.models.encoder import ResNetEncoder
-from histobridge.models.runtimes import TorchRuntime, mixed_precision, to_batch
+from histobridge.models.networks import Network
+from histobridge.models.runtimes import mixed_precision, to_batch
 from histobridge.progress import progress
 from histobridge.raster.scheduler import core_count, map_ahead
+from histobridge.training.augmentation import Pair
 from histobridge.training.losses import Loss
 from histobridge.training.recipe import Optimiser, Recipe
 from histobridge.training.sampling import Sampler
-from histobridge.training.validation import Validation, Validator
 
 _WARM_UP_SHARE = 0.04
 # Each validation may look at this share of the pixels that training does, in a third of the time.
@@ -35,6 +38,18 @@ class Length:
     steps: int | None
     deadline: float | None
     """On the clock of `time.monotonic`."""
+    validations_to_reserve: float = 1
+    """Time kept back from the deadline, in units of what one validation takes."""
+
+
+@dataclass
+class Checkpoint:
+    merit: float
+    dice: float | None
+    f1: float | None
+
+
+Result = TypeVar("Result", bound=Checkpoint)
 
 
 @dataclass
@@ -49,39 +64,43 @@ class History:
 
 def rate_share(settings: Optimiser, done: float) -> float:
     """The share of the full learning rate when that share of the training is done."""
+    if settings.schedule == "constant":
+        return 1
     if settings.schedule == "piecewise":
         return settings.drop_factor ** min(int(done * 3), 2)
     return min(done / _WARM_UP_SHARE + 0.02, 1) * (1 + math.cos(math.pi * done)) / 2
 
 
 def fit(
-    network: torch.nn.Module,
+    network: Network,
     recipe: Recipe,
     sampler: Sampler,
     loss_of: Loss,
-    make_validator: Callable[[float], Validator],
+    validate: Callable[[float], Result],
     length: Length,
     device: torch.device,
-) -> tuple[Validator, Validation, History]:
-    """Train, and leave the network with the weights that validated best."""
+) -> tuple[Result, History]:
+    """Train, and leave the network with the weights that validated best.
+
+    `validate` is told how many pixels it may look at.
+    """
     network.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
     optimiser = _optimiser(network, recipe.optimiser)
     scaler = torch.amp.GradScaler(device.type, enabled=device.type == "cuda")
     history, started = History(), time.monotonic()
-    validator = best = best_weights = None
+    best = best_weights = None
     done = in_network = in_validation = reserve = 0.0
     # With few cores, threads that make batches would only take them from the network.
     workers = min(core_count(), 8) if device.type == "cuda" else core_count() // 8
     batches = closing(map_ahead(sampler.batch, count(), workers))
     with progress("Training", 1) as update, batches as stream:
-        for step, (images, labels) in enumerate(stream, 1):
+        for step, batch in enumerate(stream, 1):
             step_started = time.monotonic()
             for group in optimiser.param_groups:
                 group["lr"] = group["full_rate"] * rate_share(recipe.optimiser, done)
-            network.train()
-            with mixed_precision(device):
-                logits = network(to_batch(torch.from_numpy(images), device))
-            loss = loss_of(logits.float(), torch.from_numpy(labels).to(device).long())
+            loss = torch.stack(
+                [loss_of(*pair) for pair in run_batch(network.train(), batch, device)]
+            ).sum()
             optimiser.zero_grad()
             scaler.scale(loss).backward()
             scaler.step(optimiser)
@@ -105,25 +124,45 @@ def fit(
             if done < _next_validation(recipe, len(history.validations)):
                 continue
 
-            pixels = step / done * recipe.batch * recipe.patch**2
-            validator = validator or make_validator(pixels * _VALIDATION_SHARE / recipe.validations)
-            latest = validator.run(TorchRuntime(network.eval(), str(device)))
-            dice, f1 = latest.scores.mean_dice, latest.scores.mean_f1
-            history.validations.append((step, dice, f1))
-            log.info("Step %d: validation Dice %.3f, object F1 %.3f", step, dice or 0, f1 or 0)
+            network.eval()
+            latest = validate(
+                step
+                / done
+                * recipe.batch
+                * recipe.patch**2
+                * _VALIDATION_SHARE
+                / recipe.validations
+            )
+            history.validations.append((step, latest.dice, latest.f1))
+            objects = "" if latest.f1 is None else f", object F1 {latest.f1:.3f}"
+            log.info("Step %d: validation Dice %.3f%s", step, latest.dice or 0, objects)
             if best is None or latest.merit >= best.merit:
                 best, history.best_step = latest, step
                 best_weights = {name: value.clone() for name, value in network.state_dict().items()}
             took = time.monotonic() - now
             in_validation += took
-            reserve = 2 * took  # the last validation, then choosing the clean-up
+            reserve = took * length.validations_to_reserve
             stale = sum(at > history.best_step for at, _, _ in history.validations)
             if done == 1 or stale == recipe.patience:
                 break
-    assert validator and best and best_weights
+    assert best and best_weights
     network.load_state_dict(best_weights)
-    history.network_share = in_network / (time.monotonic() - started - in_validation)
-    return validator, best, history
+    history.network_share = in_network / max(time.monotonic() - started - in_validation, 1e-9)
+    return best, history
+
+
+def run_batch(
+    network: Network, batch: list[Pair], device: torch.device
+) -> list[tuple[Tensor, Tensor]]:
+    """Each output's logits, with its labels."""
+    with mixed_precision(device):
+        outputs = network.outputs(
+            *(to_batch(torch.from_numpy(images), device) for images, _ in batch)
+        )
+    return [
+        (logits.float(), torch.from_numpy(labels).to(device).long())
+        for logits, (_, labels) in zip(outputs, batch, strict=False)
+    ]
 
 
 def _next_validation(recipe: Recipe, made: int) -> float:
@@ -146,4 +185,7 @@ def _optimiser(network: torch.nn.Module, settings: Optimiser) -> torch.optim.Opt
         return torch.optim.SGD(
             groups, momentum=settings.momentum, weight_decay=settings.weight_decay
         )
-    return torch.optim.AdamW(groups, weight_decay=settings.weight_decay, fused=True)
+    if settings.name == "nadam":
+        return torch.optim.NAdam(groups, weight_decay=settings.weight_decay)
+    adam = torch.optim.AdamW if settings.name == "adamw" else torch.optim.Adam
+    return adam(groups, weight_decay=settings.weight_decay, fused=True)

@@ -17,11 +17,13 @@ _PIXELS_FOR_FREQUENCIES = 8_000_000
 
 
 def build_loss(recipe: Recipe, channels: int, sampler: Sampler, device: torch.device) -> Loss:
+    if recipe.loss == "cross-entropy":
+        return weighted_cross_entropy
     if recipe.loss == "dice-cross-entropy":
         return dice_cross_entropy
     counts, batches = np.zeros(channels), 0
-    while batches < 100 and counts.sum() < _PIXELS_FOR_FREQUENCIES:
-        counts += np.bincount(sampler.batch(batches)[1].ravel(), minlength=256)[:channels]
+    while batches < 25 and counts.sum() < _PIXELS_FOR_FREQUENCIES:
+        counts += np.bincount(sampler.batch(batches)[0][1].ravel(), minlength=256)[:channels]
         batches += 1
     weights = torch.tensor(inverse_frequencies(counts), dtype=torch.float32, device=device)
     # The weights multiply the odds that the loss settles on. Adding them here takes that share

@@ -1,5 +1,6 @@
 """Filling in a recipe from what the training annotations look like."""
 
+import logging
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,15 +12,19 @@ from histobridge.objects.cleanup_settings import Cleanup, CleanupGroup
 from histobridge.objects.measuring import diameter_of
 from histobridge.raster.grid import Pixels
 from histobridge.training.parts import Part
-from histobridge.training.recipe import Recipe
+from histobridge.training.recipe import Recipe, load_recipe
 
 # A typical object should be about this many pixels across.
 _PIXELS_ACROSS = 56
 # Coarser than this, the texture that tells tissues apart is gone.
 _COARSEST_MPP = 4.0
+# What the default network can take in, in pixels.
+_FIELD_OF_VIEW = 200
 _TOUCHING_SHARE = 0.15
 _LARGEST_DETECTION_UM = 40
 _MOST_SAMPLES = 2000
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -69,9 +74,21 @@ class Plan:
 
 def plan_training(recipe: Recipe, classes: list[str], parts: list[Part]) -> Plan:
     shapes = {name: shape for name in classes if (shape := _measure(name, parts))}
-    mpp = recipe.mpp or _working_mpp(shapes, parts, recipe.patch)
+    # Experts go coarser from here, so with several of them the finest starts one step finer.
+    finer = 2 if recipe.second_stage and recipe.second_stage.resolutions > 2 else 1
+    mpp = recipe.mpp or _working_mpp(shapes, parts, recipe.patch, finer)
+    if (
+        recipe.architecture is None
+        and not recipe.second_stage
+        and _needs_context(shapes, parts, mpp)
+    ):
+        joint = load_recipe("multires-joint")
+        borrowed = {
+            name: getattr(joint, name) for name in ("architecture", "patch", "batch", "margin")
+        }
+        recipe = replace(recipe, **borrowed)
     compact = {name: shape for name, shape in shapes.items() if shape.is_compact}
-    boundary = recipe.boundary
+    boundary = 0 if recipe.second_stage else recipe.boundary
     if boundary is None:
         crowded = any(
             shape.touches_own_class.mean() > _TOUCHING_SHARE for shape in compact.values()
@@ -80,7 +97,11 @@ def plan_training(recipe: Recipe, classes: list[str], parts: list[Part]) -> Plan
         boundary = 2 if crowded and len(compact) == len(shapes) else 0
     fine = boundary or min(shape.typical_size for shape in shapes.values()) / mpp < 32
     architecture = recipe.architecture or Architecture(options={"output_stride": 2 if fine else 4})
-    if recipe.cleanup:
+    if recipe.cleanup == Cleanup():
+        cleanup = []
+    elif recipe.cleanup and not (
+        recipe.cleanup_if_harmless and _is_harmful(recipe.cleanup, shapes)
+    ):
         groups = [[name] for name in classes] if recipe.cleanup_per_class else [classes]
         cleanup = [[CleanupGroup(group, recipe.cleanup)] for group in groups]
     else:
@@ -125,11 +146,34 @@ def _measure(name: str, parts: list[Part]) -> ClassShape | None:
     return ClassShape(*map(np.concatenate, zip(*columns, strict=True))) if total else None
 
 
-def _working_mpp(shapes: dict[str, ClassShape], parts: list[Part], patch: int) -> float:
+def _needs_context(shapes: dict[str, ClassShape], parts: list[Part], mpp: float) -> bool:
+    """Some structures need detail, while others are too wide to be seen whole at that detail."""
+    widest = max(
+        np.percentile(s.width, 50, weights=s.area, method="inverted_cdf") for s in shapes.values()
+    )
+    smallest = min(shape.typical_size for shape in shapes.values())
+    fits = _image_side(parts) > 4 * _FIELD_OF_VIEW * mpp
+    return bool(fits and widest > _FIELD_OF_VIEW * mpp and smallest < 2 * _PIXELS_ACROSS * mpp)
+
+
+def _is_harmful(steps: Cleanup, shapes: dict[str, ClassShape]) -> bool:
+    for name, shape in shapes.items():
+        damaged = (shape.area < steps.min_area) | (shape.width < 2 * steps.opening)
+        damaged |= shape.has_holes & steps.fill_holes | shape.is_nested
+        if damaged.mean() > 0.2 or not shape.is_compact:
+            log.info("The recipe's clean-up would damage '%s', so the study sets it instead.", name)
+            return True
+    return False
+
+
+def _image_side(parts: list[Part]) -> float:
+    return float(np.median([min(p.slide.width, p.slide.height) * p.slide.mpp for p in parts]))
+
+
+def _working_mpp(shapes: dict[str, ClassShape], parts: list[Part], patch: int, finer: int) -> float:
     native = float(np.median([part.slide.mpp for part in parts]))
-    image_side = np.median([min(p.slide.width, p.slide.height) * p.slide.mpp for p in parts])
     wanted = min(shape.typical_size for shape in shapes.values()) / _PIXELS_ACROSS
-    wanted = min(wanted, _COARSEST_MPP, float(image_side) / patch)
+    wanted = min(wanted, _COARSEST_MPP, _image_side(parts) / patch) / finer
     # Halvings of the scan's own resolution are the quickest to read.
     return round(native * 2 ** max(round(np.log2(wanted / native)), 0), 6)
 
@@ -179,4 +223,5 @@ def _candidates(shapes: list[ClassShape], mpp: float, boundary: int) -> list[Cle
         replace(default, min_area=round(speck / 2, 1)),
         replace(default, min_area=round(speck * 1.5, 1)),
         replace(default, split_two=0, at_waists=False),
+        Cleanup(fill_holes=solid, min_area=default.min_area),
     ]

@@ -1,7 +1,8 @@
 """Recipes: a method's settings, as TOML."""
 
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import msgspec
 
@@ -14,6 +15,9 @@ from histobridge.objects.cleanup_settings import Cleanup
 _FOLDER = Path(__file__).with_name("recipes")
 
 Share = Annotated[float, msgspec.Meta(ge=0, le=1)]
+Patch = Annotated[int, msgspec.Meta(ge=16, le=4096)]
+Batch = Annotated[int, msgspec.Meta(gt=0, le=4096)]
+Margin = Annotated[int, msgspec.Meta(ge=0, le=1024)]
 
 
 class _Settings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
@@ -21,15 +25,30 @@ class _Settings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 
 
 class Optimiser(_Settings, frozen=True):
-    name: Literal["adamw", "sgd"] = "adamw"
+    name: Literal["adamw", "adam", "nadam", "sgd"] = "adamw"
     learning_rate: Annotated[float, msgspec.Meta(gt=0)] = 2e-3
     encoder_share: Share = 1
     """The pretrained encoder learns at this share of the rate."""
     weight_decay: Share = 0.01
     momentum: Share = 0.9
-    schedule: Literal["cosine", "piecewise"] = "cosine"
+    schedule: Literal["cosine", "piecewise", "constant"] = "cosine"
     """Piecewise drops the rate by `drop_factor` after each third of the training."""
     drop_factor: Share = 0.3
+
+
+class SecondStage(_Settings, frozen=True):
+    """Makes a recipe two-stage. Its other settings then describe the experts."""
+
+    resolutions: Annotated[int, msgspec.Meta(ge=1, le=4)] = 4
+    architecture: Architecture = Architecture("aggregator")
+    patch: Patch = 256
+    batch: Batch = 10
+    margin: Margin = 128
+    tile: Positive = 384
+    epochs: Positive | None = None
+    optimiser: Optimiser = Optimiser("nadam", 1e-3, weight_decay=0, schedule="constant")
+    share: Annotated[float, msgspec.Meta(gt=0, lt=1)] = 0.5
+    """Its share of --minutes."""
 
 
 class Recipe(_Settings, frozen=True):
@@ -38,14 +57,17 @@ class Recipe(_Settings, frozen=True):
     name: str = "custom"
     architecture: Architecture | None = None
     mpp: Annotated[float, msgspec.Meta(ge=0.01, le=1000)] | None = None
-    patch: Annotated[int, msgspec.Meta(ge=32, le=4096)] = 128
-    batch: Annotated[int, msgspec.Meta(gt=0, le=4096)] = 8
-    margin: Annotated[int, msgspec.Meta(ge=0, le=1024)] = 48
+    patch: Patch = 128
+    batch: Batch = 8
+    margin: Margin = 48
+    tile: Positive = 1024
     boundary: Annotated[int, msgspec.Meta(ge=0, le=32)] | None = None
     object_share: Share = 0.6
     """The share of patches placed on an object. The classes take turns."""
-    augmentation: Literal["stain", "glomeruli", "none"] = "stain"
-    loss: Literal["dice-cross-entropy", "weighted-cross-entropy"] = "dice-cross-entropy"
+    augmentation: Literal["stain", "glomeruli", "flips", "none"] = "stain"
+    loss: Literal["dice-cross-entropy", "cross-entropy", "weighted-cross-entropy"] = (
+        "dice-cross-entropy"
+    )
     calibrate: bool = True
     """Undo the bias towards rare classes that a weighted loss leaves in the output."""
     optimiser: Optimiser = Optimiser()
@@ -57,14 +79,19 @@ class Recipe(_Settings, frozen=True):
     """Stop after this many validations without a gain."""
     cleanup: Cleanup | None = None
     cleanup_per_class: bool = False
+    cleanup_if_harmless: bool = False
+    """Plan the clean-up from the study if `cleanup` would damage its own annotations."""
+    normalise_color: bool = False
+    correct_darkened: bool = False
+    second_stage: SecondStage | None = None
 
 
 def recipe_names() -> list[str]:
     return sorted(path.stem for path in _FOLDER.glob("*.toml"))
 
 
-def load_recipe(recipe: StrPath) -> Recipe:
-    """One of ours by name, or a TOML file."""
+def load_recipe(recipe: StrPath, changes: Mapping[str, Any] | None = None) -> Recipe:
+    """One of ours by name, or a TOML file. `changes` replaces settings by their dotted names."""
     path = Path(recipe)
     if path.suffix.lower() != ".toml":
         if str(recipe).lower() not in recipe_names():
@@ -74,7 +101,18 @@ def load_recipe(recipe: StrPath) -> Recipe:
             )
         path = _FOLDER / f"{str(recipe).lower()}.toml"
     try:
-        return msgspec.toml.decode(read_utf8(path), type=Recipe)
+        loaded = msgspec.toml.decode(read_utf8(path), type=Recipe)
     except (msgspec.DecodeError, RecursionError) as error:
         fix = "Correct it; docs/recipes.md lists the settings"
         raise InputError(path, f"this is not a valid recipe ({error})", fix) from error
+    settings = msgspec.to_builtins(loaded)
+    try:
+        for dotted, value in (changes or {}).items():
+            *tables, key = dotted.split(".")
+            table = settings
+            for name in tables:
+                table[name] = table = table.get(name) or {}
+            table[key] = value
+        return msgspec.convert(settings, Recipe)
+    except (msgspec.ValidationError, TypeError, AttributeError) as error:
+        raise UsageError(f"A changed setting does not fit the recipe: {error}.") from error

@@ -1,26 +1,23 @@
 """Training patches, read straight from the slides and balanced by class."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import lru_cache, partial
 
 import cv2
 import numpy as np
 import shapely
 
-from histobridge.raster.grid import Geometries, Grid, Pixels, Window
-from histobridge.raster.levels import TileCache
+from histobridge.raster.grid import Geometries, Grid, Pixels, Raster, Window
 from histobridge.raster.masks import IGNORED
 from histobridge.raster.rasterizing import PolygonRaster
-from histobridge.raster.slides import SlideView
 from histobridge.study.entries import unannotated_value
-from histobridge.study.manifest import Study
 from histobridge.training.augmentation import AUGMENTATIONS, Pair
 from histobridge.training.parts import Part, points_in
-from histobridge.training.planning import Plan
+from histobridge.training.recipe import Recipe
 
-_POINTS_PER_POOL = 30_000
-_CACHE_MEGABYTES = 768
-_OPEN_SLIDES = 200
+OPEN_SLIDES = 200
+_POINTS_PER_POOL = 20_000
 
 
 class Targets:
@@ -48,70 +45,90 @@ class Targets:
 
 
 @dataclass(frozen=True)
+class Layer:
+    """One input of a network on one part, with its targets."""
+
+    image: Raster
+    targets: Raster
+    size: int
+
+
+@dataclass(frozen=True)
 class _Pool:
     points: Pixels
     parts: Pixels
 
 
-class Sampler:
-    """A batch depends only on the seed and its number, so threads may make them in any order."""
+class Places:
+    """Where patches may be centred: a pool of points for each class, and one for any tissue."""
 
-    def __init__(self, study: Study, parts: list[Part], plan: Plan, seed: int) -> None:
-        self._study, self._parts, self._plan, self._seed = study, parts, plan, seed
-        self._cache = TileCache(_CACHE_MEGABYTES)
-        self._rasters = lru_cache(_OPEN_SLIDES)(self._open)
-        rng = np.random.default_rng(seed)
+    def __init__(self, parts: list[Part], classes: list[str], seed: int) -> None:
+        self.parts, self._rng = parts, np.random.default_rng(seed)
         by_class = (
             [part.labels.objects.geometries[part.labels.objects.classes == name] for part in parts]
-            for name in study.classes
+            for name in classes
         )
         # The square root lets small objects be seen without starving large regions.
-        self._objects = [pool for found in by_class if (pool := self._pool(found, 0.5, rng))]
-        self._tissue = self._pool([part.known_tissue for part in parts], 1, rng) or self._objects[0]
+        self.objects = [pool for found in by_class if (pool := self._pool(found, 0.5))]
+        tissue = self._pool([part.known_tissue for part in parts], 1)
+        self.tissue = tissue or self._pool([np.array([part.labels.region]) for part in parts], 1)
 
-    def batch(self, number: int) -> Pair:
-        """N×H×W×3 images and N×H×W labels, as bytes."""
-        recipe, rng = self._plan.recipe, np.random.default_rng((self._seed, number))
-        pairs = []
-        for slot in range(number * recipe.batch, (number + 1) * recipe.batch):
-            turn = int(slot * recipe.object_share)
-            on_object = int((slot + 1) * recipe.object_share) > turn
-            pool = self._objects[turn % len(self._objects)] if on_object else self._tissue
-            pairs.append(self._patch(pool, rng))
-        return np.stack([image for image, _ in pairs]), np.stack([labels for _, labels in pairs])
-
-    def _patch(self, pool: _Pool, rng: np.random.Generator) -> Pair:
-        recipe, row = self._plan.recipe, rng.integers(len(pool.points))
-        image, targets = self._rasters(int(pool.parts[row]))
-        grid = image.grid
-        centre = pool.points[row] / grid.downsample + rng.uniform(-0.3, 0.3, 2) * recipe.patch
-        size = np.array([grid.width, grid.height])
-        inset = np.minimum(size, 0.8 * recipe.patch) / 2
-        centre = np.clip(centre, inset, size - inset)
-
-        def read(side: int) -> Pair:
-            x, y = (centre - side / 2).round().astype(int).tolist()
-            window = Window(x, y, side, side)
-            return image.read(window), targets.read(window)
-
-        return AUGMENTATIONS[recipe.augmentation](read, recipe.patch, rng)
-
-    def _open(self, index: int) -> tuple[SlideView, Targets]:
-        part = self._parts[index]
-        slide = self._study.open_slide(part.slide, self._cache)
-        grid = slide.grid(self._plan.mpp)
-        return slide.view(grid), Targets(part, grid, self._study.values, self._plan.boundary)
-
-    def _pool(
-        self, found: list[Geometries], power: float, rng: np.random.Generator
-    ) -> _Pool | None:
+    def _pool(self, found: list[Geometries], power: float) -> _Pool | None:
         geometries = np.concatenate(found)
         if not len(geometries):
             return None
         parts = np.repeat(np.arange(len(found)), [len(each) for each in found])
-        mpp = np.array([part.slide.mpp for part in self._parts])[parts]
+        mpp = np.array([part.slide.mpp for part in self.parts])[parts]
         weights = (shapely.area(geometries) * mpp**2) ** power
-        points, rows = points_in(geometries, weights, _POINTS_PER_POOL, rng)
-        regions = np.array([part.labels.region for part in self._parts])
+        points, rows = points_in(geometries, weights, _POINTS_PER_POOL, self._rng)
+        regions = np.array([part.labels.region for part in self.parts])
         inside = shapely.intersects_xy(regions[parts[rows]], points)
         return _Pool(points[inside], parts[rows][inside]) if inside.any() else None
+
+
+class Sampler:
+    """A batch depends only on the seed and its number, so threads may make them in any order."""
+
+    def __init__(
+        self, places: Places, layers_of: Callable[[Part], list[Layer]], recipe: Recipe, seed: int
+    ) -> None:
+        self._places, self._recipe, self._seed = places, recipe, seed
+        self._layers = lru_cache(OPEN_SLIDES)(lambda index: layers_of(places.parts[index]))
+
+    def batch(self, number: int) -> list[Pair]:
+        """For each layer, N×H×W×channels images and N×H×W labels, as bytes."""
+        recipe, rng = self._recipe, np.random.default_rng((self._seed, number))
+        objects, samples = self._places.objects, []
+        for slot in range(number * recipe.batch, (number + 1) * recipe.batch):
+            turn = int(slot * recipe.object_share)
+            on_object = objects and int((slot + 1) * recipe.object_share) > turn
+            pool = objects[turn % len(objects)] if on_object else self._places.tissue
+            assert pool
+            samples.append(self._sample(pool, rng))
+        return [
+            (np.stack([image for image, _ in layer]), np.stack([labels for _, labels in layer]))
+            for layer in zip(*samples, strict=True)
+        ]
+
+    def _sample(self, pool: _Pool, rng: np.random.Generator) -> list[Pair]:
+        row = rng.integers(len(pool.points))
+        layers = self._layers(int(pool.parts[row]))
+        grid, patch = layers[0].image.grid, layers[0].size
+        centre = pool.points[row] / grid.downsample + rng.uniform(-0.3, 0.3, 2) * patch
+        size = np.array([grid.width, grid.height])
+        inset = np.minimum(size, 0.8 * patch) / 2
+        # The centre is a pixel corner of the coarsest layer, and so of all of them.
+        coarsest = max(layer.image.grid.downsample for layer in layers)
+        centre = (
+            np.clip(centre, inset, size - inset) * grid.downsample / coarsest
+        ).round() * coarsest
+
+        def read(layer: Layer, side: int) -> Pair:
+            x, y = ((centre / layer.image.grid.downsample).round().astype(int) - side // 2).tolist()
+            window = Window(x, y, side, side)
+            return layer.image.read(window), layer.targets.read(window)
+
+        augment, seed = AUGMENTATIONS[self._recipe.augmentation], rng.integers(2**63)
+        return [
+            augment(partial(read, each), each.size, np.random.default_rng(seed)) for each in layers
+        ]

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import time
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from itertools import zip_longest
 
 import numpy as np
 import shapely
@@ -12,7 +14,6 @@ from histobridge.annotations import Annotations
 from histobridge.evaluation.counting import Counts, compare
 from histobridge.evaluation.metrics import Scores, mean, score
 from histobridge.files import write_bytes
-from histobridge.models.card import ModelCard
 from histobridge.models.runtimes import Runtime
 from histobridge.objects.cleanup_settings import CleanupGroup
 from histobridge.objects.extraction import extract_objects
@@ -20,12 +21,11 @@ from histobridge.raster.grid import Window
 from histobridge.raster.labels import Labels
 from histobridge.raster.pictures import draw_classes, draw_outlines, to_jpeg, with_legend
 from histobridge.raster.store import TileStore
-from histobridge.segmentation.prediction import predict
-from histobridge.study.manifest import Study
-from histobridge.training.parts import Part
-from histobridge.training.planning import Plan
+from histobridge.segmentation.predictor import Predictor
+from histobridge.training.job import Job
+from histobridge.training.loop import Checkpoint
+from histobridge.training.parts import Part, sample_parts
 
-_TILE = 512
 # Predictions reach this many pixels past the scored region, so that objects on its edge are whole.
 _OVERHANG = 48
 # Validation sets are small, so another clean-up must beat the default by more than chance does.
@@ -35,42 +35,45 @@ _TRUTH_COLOR = (0, 0, 0)
 
 
 @dataclass
-class Validation:
-    """One network's output on the held-out parts."""
+class Validation(Checkpoint):
+    """A model's output on the held-out parts."""
 
     outputs: list[TileStore]
     cleanup: list[CleanupGroup]
     objects: list[Annotations]
     scores: Scores
-    merit: float
 
 
 class Validator:
-    def __init__(
-        self, study: Study, parts: list[Part], plan: Plan, card: ModelCard, pixels: float
-    ) -> None:
-        """If the parts hold more than `pixels`, a fixed sample of them is used."""
-        self._study, self._plan, self._card = study, plan, card
-        self.parts = _sample(parts, plan.mpp, pixels)
+    def __init__(self, job: Job, parts: list[Part]) -> None:
+        self._job, self._all_parts = job, parts
+        self.parts: list[Part] = []
 
-    def run(self, runtime: Runtime) -> Validation:
-        outputs = []
-        for part in self.parts:
-            with self._study.open_slide(part.slide) as slide:
-                grid = slide.grid(self._plan.mpp)
-                reach = shapely.buffer(
-                    part.labels.region, _OVERHANG * grid.downsample, join_style="mitre"
-                )
-                area = shapely.get_parts(shapely.intersection(part.tissue, reach))
-                outputs.append(predict(slide.view(grid), area, self._card, runtime))
-        return self._scored(outputs, [candidates[0] for candidates in self._plan.cleanup])
+    def run(self, runtimes: Mapping[str, Runtime], pixels: float) -> Validation:
+        """If the parts hold more than `pixels` the first time, a fixed sample of them is used."""
+        job = self._job
+        self.parts = self.parts or sample_parts(self._all_parts, job.card.mpp, pixels)
+        predictor = Predictor(job.card, runtimes)
+        # A two-stage model has to see structures whole to know their size.
+        overhang = _OVERHANG * (8 if job.card.multires else 1) * job.card.mpp
+        outputs = [
+            predictor.probabilities(
+                job.slide(part), part.area_to_predict(overhang / part.slide.mpp)
+            )
+            for part in self.parts
+        ]
+        return self._scored(outputs, job.card.cleanup)
 
-    def with_best_cleanup(self, best: Validation) -> Validation:
-        for index, candidates in enumerate(self._plan.cleanup):
-            for candidate in candidates[1:]:
+    def with_best_cleanup(self, best: Validation, deadline: float | None) -> Validation:
+        """Try the first alternative of every group, then the second, while there is time."""
+        for alternatives in zip_longest(*(candidates[1:] for candidates in self._job.plan.cleanup)):
+            for index, candidate in enumerate(alternatives):
+                if candidate is None or (deadline is not None and time.monotonic() > deadline):
+                    continue
                 cleanup = [*best.cleanup[:index], candidate, *best.cleanup[index + 1 :]]
                 trial = self._scored(best.outputs, cleanup)
-                if trial.merit > best.merit + _WORTHWHILE_GAIN:
+                share = len(candidate.classes) / len(best.scores.classes)
+                if trial.merit > best.merit + _WORTHWHILE_GAIN * share:
                     best = trial
         return best
 
@@ -79,7 +82,7 @@ class Validator:
         for part, found in list(zip(self.parts, validation.objects, strict=True))[:_MOST_OVERLAYS]:
             places = np.concatenate([part.known_tissue, part.labels.objects.geometries])
             bounds = shapely.total_bounds(places)
-            with self._study.open_slide(part.slide) as slide:
+            with self._job.study.open_slide(part.slide) as slide:
                 grid = slide.grid().coarser(max((bounds[2:] - bounds[:2]).max() / _OVERLAY_SIDE, 1))
                 window = Window.around(*bounds / grid.downsample)
                 image = np.array(slide.view(grid).read(window))
@@ -89,11 +92,11 @@ class Validator:
             legend = {"Annotated": _TRUTH_COLOR} | {
                 f"Predicted: {n}": c for n, c in found.colors.items()
             }
-            path = self._study.folder / "validation" / name / f"{part.slide.name}.jpg"
+            path = self._job.study.folder / "validation" / name / f"{part.slide.name}.jpg"
             write_bytes(path, to_jpeg(with_legend(image, legend)))
 
     def _scored(self, outputs: list[TileStore], cleanup: list[CleanupGroup]) -> Validation:
-        card, counts, objects = self._card, Counts(), []
+        card, counts, objects = self._job.card, Counts(), []
         for part, output in zip(self.parts, outputs, strict=True):
             found = extract_objects(output, card.classes, cleanup, boundary=card.boundary)
             classes = np.array(card.classes, object)[found.values - 1]
@@ -108,38 +111,20 @@ class Validator:
             counts += compare(predicted, part.labels, output.grid)
         scores = score(counts, card.classes)
         merits = [
-            mean([each.dice, each.f1 if name in self._plan.countable else None])
+            mean([each.dice, each.f1 if name in self._job.plan.countable else None])
             for name, each in scores.classes.items()
         ]
-        return Validation(outputs, cleanup, objects, scores, mean(merits) or 0)
+        merit = mean(merits) or 0
+        return Validation(
+            merit, scores.mean_dice, scores.mean_f1, outputs, cleanup, objects, scores
+        )
 
 
-def _sample(parts: Sequence[Part], mpp: float, pixels: float) -> list[Part]:
-    """Tiles in a fixed random order, after one for each class, until the pixels are used up."""
-    tiles = []
-    for index, part in enumerate(parts):
-        side = _TILE * mpp / part.slide.mpp
-        cells = Window.around(0, 0, part.slide.width / side, part.slide.height / side).tiles(1)
-        boxes = shapely.box(*(np.array([cell.bounds for cell in cells]) * side).T)
-        box, piece = shapely.STRtree(part.known_tissue).query(boxes, predicate="intersects")
-        area = shapely.area(shapely.intersection(boxes[box], part.known_tissue[piece]))
-        sizes = np.bincount(box, area, len(boxes)) * (part.slide.mpp / mpp) ** 2
-        objects = part.labels.objects
-        tree = shapely.STRtree(objects.geometries)
-        tiles += [
-            (index, box, size, set(objects.classes[tree.query(box, predicate="intersects")]))
-            for box, size in zip(boxes, sizes, strict=True)
-            if size
-        ]
-    if sum(size for _, _, size, _ in tiles) <= pixels:
-        return [parts[index] for index in dict.fromkeys(index for index, *_ in tiles)]
-    order = np.random.default_rng(0).permutation(len(tiles)).tolist()
-    firsts = {name: row for row in reversed(order) for name in sorted(tiles[row][3])}
-    chosen: dict[int, list[shapely.Polygon]] = {}
-    for row in dict.fromkeys([*firsts.values(), *order]):
-        index, box, size, _ = tiles[row]
-        if pixels <= 0 and chosen and row not in firsts.values():
-            break
-        chosen.setdefault(index, []).append(box)
-        pixels -= size
-    return [parts[index].within(shapely.union_all(boxes)) for index, boxes in chosen.items()]
+def summary_of(scores: Scores) -> dict[str, dict[str, float | None]]:
+    return {
+        name: {
+            **{key: getattr(each, key) for key in ("dice", "precision", "recall", "f1")},
+            "objects": each.true_positives + each.false_negatives,
+        }
+        for name, each in scores.classes.items()
+    }

@@ -7,6 +7,7 @@ from PIL import Image
 
 import histobridge
 from histobridge import evaluate
+from histobridge.slide_info import SlideInfo
 from tests.helpers import annotate, disc, inside, one_line_error
 
 box = shapely.box
@@ -163,3 +164,11 @@ def test_predictions_in_the_reference_do_not_count_as_truth(tmp_path):
     objects = ("A", disc(20, 20, 9)), ("A", disc(60, 20, 9))
     truth = annotate(tmp_path / "t.xml", *objects, predicted=[False, True])
     assert evaluate(annotate(tmp_path / "p.xml", objects[1]), truth).pooled.mean_f1 == 0
+
+
+def test_qupaths_export_of_a_cropped_scan_is_placed_like_our_results(tmp_path):
+    slide = SlideInfo(tmp_path / "s.mrxs", 900, 900, vendor="mirax", bounds=(100, 200, 500, 500))
+    found = histobridge.Annotations.of([disc(150, 250, 9)], classes="A")
+    histobridge.write_annotations(found, tmp_path / "p.geojson", slide=slide)
+    truth = annotate(tmp_path / "t.geojson", ("A", disc(50, 50, 9)))
+    assert evaluate(tmp_path / "p.geojson", truth).pooled.mean_dice == 1

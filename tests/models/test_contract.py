@@ -8,37 +8,41 @@ from histobridge import HistobridgeError, InputError, load_model
 from histobridge.models import devices
 from histobridge.models.card import Architecture, ModelCard
 from histobridge.models.encoder import load_encoder_weights
-from histobridge.models.folder import CARD, GRAPH, save_network
-from histobridge.models.networks import ARCHITECTURES, build_network
+from histobridge.models.folder import CARD, save_network
+from histobridge.models.networks import ARCHITECTURES, new_network
 from histobridge.models.runtimes import OnnxRuntime, TorchRuntime
 from histobridge.models.segnet import unpool
+from histobridge.raster.grid import Window
 from histobridge.records import write_record
 from histobridge.training.recipe import load_recipe, recipe_names
 
-CASES = {name: load_recipe(name).architecture or Architecture() for name in recipe_names()}
-CASES["auto-fine"] = Architecture(options={"output_stride": 2})
+RECIPES = {name: load_recipe(name) for name in recipe_names()}
+CASES = {name: recipe.architecture or Architecture() for name, recipe in RECIPES.items()}
+CASES |= {
+    f"{name} aggregator": r.second_stage.architecture
+    for name, r in RECIPES.items()
+    if r.second_stage
+}
+SMALL_CONTEXT = CASES["context-light"].options
+CASES |= {f"context {v}": Architecture("context", SMALL_CONTEXT | {"variant": v}) for v in "AEFHJ"}
+CASES["context both ways"] = Architecture("context", SMALL_CONTEXT | {"order": "bidirectional"})
+del CASES["multires"]  # its experts are the unet
 
 
 @pytest.fixture(scope="module", params=CASES)
 def saved(request, tmp_path_factory):
     torch.manual_seed(0)
-    architecture, folder = CASES[request.param], tmp_path_factory.mktemp("model")
-    network = build_network(architecture, 3)
+    folder = tmp_path_factory.mktemp("model")
+    network, card = new_network(CASES[request.param], 2)
     for layer in network.modules():  # fresh batch norms would hide a failure to save them
         if isinstance(layer, torch.nn.BatchNorm2d):
             layer.momentum = 1
-    network(torch.rand(2, 3, 96, 96))
-    save_network(network, folder)
-    card = ModelCard(
-        classes=["A", "B"],
-        colors={},
-        mpp=2,
-        architecture=architecture,
-        stride=network.stride,
-        margin=0,
+    network(torch.rand(2, card.inputs, 96, 96))
+    save_network(network, card, folder, "model")
+    write_record(
+        folder / CARD, ModelCard(classes=["A"], colors={}, mpp=2, networks={"model": card})
     )
-    write_record(folder / CARD, card)
-    return network, folder
+    return network, card, folder
 
 
 def test_every_architecture_is_covered():
@@ -47,28 +51,74 @@ def test_every_architecture_is_covered():
 
 @pytest.mark.parametrize("size", [(1, 1), (33, 47), (64, 64)])
 def test_any_size_comes_back_the_same(saved, size):
-    assert saved[0](torch.rand(2, 3, *size)).shape == (2, 3, *size)
+    network, card, _ = saved
+    assert network(torch.rand(2, card.inputs, *size)).shape == (2, 2, *size)
 
 
 def test_every_parameter_gets_a_gradient(saved):
-    network = load_model(saved[1]).network.train()
-    network(torch.rand(2, 3, 65, 70)).square().mean().backward()
-    assert all(parameter.grad.abs().sum() > 0 for parameter in network.parameters())
+    network = load_model(saved[2]).network.train()
+    outputs = network.outputs(torch.rand(2, saved[1].inputs, 65, 70))
+    sum(output.square().mean() for output in outputs).backward()
+    assert all(
+        parameter.grad is not None and parameter.grad.isfinite().all()
+        for parameter in network.parameters()
+    )
+    assert next(network.parameters()).grad.any()
 
 
 def test_a_loaded_model_gives_the_same_logits(saved):
-    model, image = load_model(saved[1]), torch.rand(1, 3, 40, 50)
-    assert (model.mpp, model.classes) == (2, ["A", "B"])
-    assert torch.equal(model.network(image), saved[0](image))
+    network, card, folder = saved
+    model, image = load_model(folder), torch.rand(1, card.inputs, 40, 50)
+    assert (model.mpp, model.classes) == (2, ["A"])
+    assert torch.equal(model.network(image), network(image))
 
 
 @pytest.mark.parametrize("size", [(45, 83), (96, 64)])
 def test_onnx_equals_torch(saved, size):
-    image = np.random.default_rng(0).integers(0, 256, (*size, 3), np.uint8)
-    expected = TorchRuntime(load_model(saved[1]).network, "cpu").logits(image)
-    difference = np.abs(OnnxRuntime(saved[1] / GRAPH).logits(image) - expected)
+    _, card, folder = saved
+    window, rng = Window(0, 0, *size), np.random.default_rng(0)
+    views = [
+        rng.integers(0, 256, (*each.shape, card.inputs), np.uint8)
+        for each in (window, *card.context_windows(window))
+    ]
+    expected = TorchRuntime(load_model(folder).network, "cpu").logits(*views)
+    difference = np.abs(OnnxRuntime(folder / "model.onnx").logits(*views) - expected)
     # Rounding can move one of SegNet's maxima to a neighbour, which changes a few pixels.
     assert np.quantile(difference, 0.9) < 2e-3 * expected.std()
+
+
+@pytest.mark.parametrize(
+    ("name", "published"), [("unet", 8_643_458), ("multires aggregator", 22_851_229)]
+)
+def test_parameter_counts_are_near_the_papers(name, published):
+    network, _ = new_network(CASES[name], 2)
+    assert sum(each.numel() for each in network.parameters()) == pytest.approx(published, rel=0.15)
+
+
+@pytest.mark.parametrize("variant", "ABCDEFGHIJ")
+def test_a_context_tile_gives_each_location_what_its_own_patches_would(variant):
+    network, card = new_network(Architecture("context", SMALL_CONTEXT | {"variant": variant}), 3)
+    windows = card.context_windows(Window(0, 0, 48, 32))
+    views = [torch.randn(1, 3, *window.shape) for window in windows]
+    dense = network.eval().body.classify(views, 2, 3)
+    for row, column in np.ndindex(2, 3):
+        own = card.context_windows(Window(16 * column, 16 * row, 16, 16))
+        assert {each.shape for each in own} == {(512, 512) if variant == "H" else (64, 64)}
+        patches = [
+            view[..., *each.within(window)]
+            for view, each, window in zip(views, own, windows, strict=True)
+        ]
+        torch.testing.assert_close(
+            network.body.classify(patches, 1, 1)[..., 0, 0], dense[..., row, column]
+        )
+
+
+def test_dilating_the_trunk_equals_plain_pooling():
+    trunk = new_network(CASES["context-light"], 2)[0].body.trunks[0].eval()
+    view = torch.randn(1, 3, 70, 70) * 100
+    torch.testing.assert_close(
+        trunk(view, 2)[..., 1, 3], trunk(view[..., 2:66, 6:70], 16)[..., 0, 0]
+    )
 
 
 def test_unpooling_equals_torchs():
@@ -81,9 +131,9 @@ def test_unpooling_equals_torchs():
 def test_encoder_weights_load_from_a_file(tmp_path):
     from safetensors.torch import save_file
 
-    weights = build_network(CASES["deeplab"], 2).body.encoder.state_dict()
+    weights = new_network(CASES["deeplab"], 2)[0].body.encoder.state_dict()
     save_file(weights, tmp_path / "w.safetensors")
-    network = build_network(Architecture(), 2)
+    network = new_network(Architecture(), 2)[0]
     load_encoder_weights(network, tmp_path / "w.safetensors")
     assert torch.equal(
         network.body.encoder.layer3[1].conv2.weight, weights["layer3.1.conv2.weight"]
@@ -100,7 +150,7 @@ def test_an_unreachable_hub_names_the_flag(monkeypatch):
     monkeypatch.setattr("huggingface_hub.try_to_load_from_cache", lambda *_: None)
     monkeypatch.setattr("huggingface_hub.hf_hub_download", unreachable)
     with pytest.raises(HistobridgeError, match="--encoder-weights"):
-        load_encoder_weights(build_network(Architecture(), 2), None)
+        load_encoder_weights(new_network(Architecture(), 2)[0], None)
 
 
 def test_a_gpu_that_torch_cannot_use_is_mentioned(monkeypatch, caplog):

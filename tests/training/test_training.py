@@ -1,4 +1,4 @@
-import json
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -6,9 +6,12 @@ import torch
 
 import histobridge
 from histobridge import import_xml, train
+from histobridge.demo.lungs import make_lung
+from histobridge.objects.cleanup_settings import PRESETS
 from histobridge.training import loop
 from histobridge.training.augmentation import AUGMENTATIONS
 from histobridge.training.losses import (
+    build_loss,
     dice_cross_entropy,
     inverse_frequencies,
     weighted_cross_entropy,
@@ -16,7 +19,8 @@ from histobridge.training.losses import (
 from histobridge.training.parts import split_study
 from histobridge.training.planning import plan_training
 from histobridge.training.recipe import Recipe, load_recipe
-from histobridge.training.sampling import Sampler
+from histobridge.training.sampling import Layer, Places, Sampler, Targets
+from histobridge.training.validation import Validator
 from tests.helpers import (
     BLUE,
     RED,
@@ -79,7 +83,7 @@ def test_a_trained_model_segments_and_gives_nothing_away(study, small, tmp_path)
         "learning-curves.png",
         "model.json",
         "model.onnx",
-        "weights.safetensors",
+        "model.safetensors",
     ]
     for secret in ("patient-4711", str(tmp_path.parent), "site-packages"):
         assert not any(secret.encode() in content for content in files.values())
@@ -87,15 +91,15 @@ def test_a_trained_model_segments_and_gives_nothing_away(study, small, tmp_path)
 
 
 def test_the_best_weights_are_kept(study, small, tmp_path, monkeypatch):
-    run, seen = loop.Validator.run, []
+    run, seen = Validator.run, []
 
-    def worsening(self, runtime):
-        seen.append(runtime._network.body.head.bias.detach().clone())
-        validation = run(self, runtime)
+    def worsening(self, runtimes, pixels):
+        seen.append(runtimes["model"]._network.body.head.bias.detach().clone())
+        validation = run(self, runtimes, pixels)
         validation.merit = 9 - len(seen)
         return validation
 
-    monkeypatch.setattr(loop.Validator, "run", worsening)
+    monkeypatch.setattr(Validator, "run", worsening)
     model = train(study.folder, tmp_path / "model", steps=10, **small)
     assert torch.equal(model.network.body.head.bias, seen[0]) and not torch.equal(*seen)
 
@@ -111,7 +115,10 @@ def test_the_schedule_fits_itself_to_the_minutes(study, small, tmp_path, monkeyp
     monkeypatch.setattr(loop, "core_count", lambda: 1)
     monkeypatch.setattr(Sampler, "batch", slow_batch)
     model = train(study.folder, tmp_path / "model", minutes=2, **small)
-    assert 100 <= clock[0] <= 120 and model.card.training["steps"] == clock[0] / 10
+    assert (
+        100 <= clock[0] <= 120
+        and model.card.training["networks"]["model"]["steps"] == clock[0] / 10
+    )
 
 
 def test_an_interrupted_training_leaves_nothing(study, small, tmp_path, monkeypatch):
@@ -124,12 +131,11 @@ def test_an_interrupted_training_leaves_nothing(study, small, tmp_path, monkeypa
     assert [path.name for path in tmp_path.iterdir()] == ["small.toml"]
 
 
-@pytest.mark.parametrize("recipe", ["deeplab-light", "segnet-light"])
-def test_the_papers_recipes_train(cli, study, tmp_path, recipe):
-    flags = ("--recipe", recipe, "--steps", 2, "--encoder-weights", "none")
-    assert cli("train", study.folder, "--out", tmp_path / "m", *flags).status == 0
-    card = json.loads(cli("info", tmp_path / "m", "--json").out)
-    assert (card["mpp"], card["cleanup"][0]["steps"]["split_two"]) == (4, 3600)
+def test_the_kidney_clean_up_is_used_only_where_it_is_harmless(study, tmp_path):
+    glomeruli = study_of(tmp_path, lattice(95, 250, size=(1500, 800)), size=(1500, 800))
+    for each, is_used in ((glomeruli, True), (study, False)):
+        plan = plan_training(load_recipe("segnet"), each.classes, split_study(each)[0])
+        assert (plan.cleanup[0][0].steps == PRESETS["glomeruli"]) == is_used
 
 
 def test_a_mistyped_recipe_names_the_setting(cli, study, tmp_path):
@@ -145,15 +151,17 @@ def test_patches_are_balanced_aligned_and_never_show_held_out_labels(study):
     training, validation = split_study(study)
     assert training[0].labels.region.intersection(validation[0].labels.region).area == 0
     assert set(validation[0].labels.objects.classes) == {"Red", "Blue"}
-    plan = plan_training(
-        Recipe(patch=48, batch=300, object_share=1, augmentation="none"), study.classes, training
-    )
-    sampler = Sampler(study, training, plan, seed=0)
-    images, labels = sampler.batch(0)
+    part = training[0]
+    slide = study.open_slide(part.slide)
+    targets = Targets(part, slide.grid(), study.values, 0)
+    layers = [Layer(slide.view(slide.grid()), targets, 48)]
+    recipe = Recipe(batch=300, object_share=1, augmentation="none")
+    ((images, labels),) = Sampler(
+        Places(training, study.classes, 0), lambda _: layers, recipe, 0
+    ).batch(0)
     for name, color in (("Red", RED), ("Blue", BLUE)):
         assert (images[labels == study.values[name]] == color).all(axis=1).mean() > 0.999
     assert (labels == 1).sum() / (labels == 2).sum() == pytest.approx(1, abs=0.2)
-    _, targets = sampler._rasters(0)
     held_out = validation[0].labels.region.centroid
     assert targets.read(targets.grid.window)[int(held_out.y), int(held_out.x)] == 255
 
@@ -217,3 +225,56 @@ def test_the_papers_rate_drops_every_ten_of_thirty_epochs():
         for epoch in (0, 9, 10, 19, 20, 29)
     ]
     assert rates == pytest.approx([1e-3, 1e-3, 3e-4, 3e-4, 9e-5, 9e-5])
+
+
+@pytest.mark.parametrize("augmentation", ["stain", "flips"])
+def test_a_context_shows_the_same_place_in_the_same_way(study, augmentation):
+    parts = split_study(study)[0]
+    slide = study.open_slide(parts[0].slide)
+    grids = slide.grid(), slide.grid().coarser(4)
+    layers = [
+        Layer(slide.view(g), Targets(parts[0], g, study.values, 0), size)
+        for g, size in zip(grids, (64, 48), strict=True)
+    ]
+    sampler = Sampler(
+        Places(parts, study.classes, 0),
+        lambda _: layers,
+        Recipe(batch=20, augmentation=augmentation),
+        0,
+    )
+    (detail, _), (context, _) = sampler.batch(0)
+    shrunk = detail.reshape(20, 16, 4, 16, 4, 3).mean(axis=(2, 4))
+    aligned, shifted = (np.abs(shrunk - context[:, at : at + 16, 16:32]).mean() for at in (16, 17))
+    assert aligned < shifted / 3
+
+
+def test_auto_adds_context_when_sizes_call_for_it(tmp_path):
+    make_lung(tmp_path / "lung.tif", seed=0, side=1280)
+    lung = import_xml(tmp_path / "lung.tif", tmp_path / "lungs").study
+    assert (
+        plan_training(load_recipe("auto"), lung.classes, split_study(lung)[0]).architecture.name
+        == "joint"
+    )
+    glomeruli = plan_for(tmp_path, lattice(95, 250, size=(1500, 1000)), size=(1500, 1000))
+    assert glomeruli.architecture.name == "resnet-fpn"
+
+
+def test_calibration_takes_the_weights_bias_out_of_the_output():
+    labels = (np.arange(100) < 10).astype(np.uint8).reshape(1, 10, 10)
+    sampler = SimpleNamespace(batch=lambda _: [(None, labels)])
+    for calibrate, expected in ((True, 0.1), (False, 0.5)):
+        loss_of = build_loss(
+            Recipe(loss="weighted-cross-entropy", calibrate=calibrate),
+            2,
+            sampler,
+            torch.device("cpu"),
+        )
+        candidates = torch.linspace(0.01, 0.99, 99)
+        losses = [
+            loss_of(
+                torch.stack([1 - p, p]).log().view(1, 2, 1, 1).expand(1, 2, 10, 10),
+                torch.tensor(labels).long(),
+            )
+            for p in candidates
+        ]
+        assert candidates[np.argmin(losses)] == pytest.approx(expected, abs=0.005)

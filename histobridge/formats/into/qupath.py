@@ -86,7 +86,7 @@ class ProjectTarget:
 
     def _entry_for(self, slide: SlideInfo) -> ProjectEntry:
         """The first entry that shows the whole slide."""
-        whole = [e for e in self._entries if not (e.view.is_cropped or e.view.transform)]
+        whole = [e for e in self._entries if not (e.view.crop_size or e.view.transform)]
         identity = blind_name(slide.path)
         named = [entry for entry in whole if _file_name(entry) == name_key(slide.path.name)]
         found = [e for e in whole if e.slide_path and e.slide_path.samefile(slide.path)]

@@ -28,7 +28,7 @@ class ImageView:
     file_size: tuple[int, int] | None = None
     """The width and height that QuPath's reader gave for the file."""
     crop_origin: tuple[int, int] = (0, 0)
-    is_cropped: bool = False
+    crop_size: tuple[int, int] | None = None
     transform: str = ""
     """The name of a transform that cannot be undone, if there is one."""
     mpp: float | None = None
@@ -38,11 +38,13 @@ class ImageView:
         """From QuPath's `serverBuilder`: a file's reader, inside any number of wrappers."""
         mpp = _pixel_size(builder)
         x = y = 0
-        wrappers = []
+        wrappers, crop_size = [], None
         while (kind := builder.get("builderType", "uri")) != "uri":
             wrappers.append(str(kind))
             if kind == "cropped":
-                x, y = x + int(builder["region"]["x"]), y + int(builder["region"]["y"])
+                region = builder["region"]
+                crop_size = crop_size or (int(region["width"]), int(region["height"]))
+                x, y = x + int(region["x"]), y + int(region["y"])
             builder = builder.get("builder") or {}
         metadata = builder.get("metadata")
         return cls(
@@ -51,7 +53,7 @@ class ImageView:
             tuple(map(str, builder.get("args") or ())),
             (int(metadata["width"]), int(metadata["height"])) if metadata else None,
             (x, y),
-            "cropped" in wrappers,
+            crop_size,
             next((kind for kind in wrappers if kind not in ("cropped", *_IN_PLACE)), ""),
             mpp or _pixel_size(builder),
         )
