@@ -29,6 +29,8 @@ def require_file(path: StrPath) -> Path:
         raise InputError(path, "this is a folder", "Give a file")
     if not path.exists():
         raise InputError(path, "no such file", "Check the path")
+    if not os.access(path, os.R_OK):
+        raise InputError(path, "you may not read this file", "Check its permissions")
     if path.stat().st_size == 0:
         raise InputError(path, "the file is empty", "Copy or save it again")
     return path
@@ -130,10 +132,16 @@ def exclusive(folder: Path) -> Iterator[None]:
     except Timeout:
         raise OutputError(folder, "another run is writing here", "Wait for it to finish") from None
     try:
-        for left_by_a_kill in folder.glob("**/.partial-*"):
-            shutil.rmtree(left_by_a_kill, ignore_errors=True)
+        _sweep(folder)
         yield
     finally:
         lock.release()
         if is_new and not any(path.name != ".lock" for path in folder.iterdir()):
             shutil.rmtree(folder, ignore_errors=True)
+
+
+def _sweep(folder: Path) -> None:
+    """Remove files that a killed run left. A staged folder may be a training that still runs."""
+    for staging in (*folder.glob(".partial-*"), *folder.glob("*/.partial-*")):
+        if all(p.is_file() or p.name.startswith(".partial-") for p in staging.glob("*")):
+            shutil.rmtree(staging, ignore_errors=True)

@@ -96,7 +96,7 @@ def vectorize(
         traced = rename_classes(traced, meaning_of_255(traced.class_names))
         if not len(traced):
             raise InputError(mask, "every pixel is background", "Check that this is the right file")
-        traced = replace(traced, mpp=slide_mpp or traced.mpp or (info and info.mpp))
+        traced = replace(traced, mpp=slide_mpp or traced.mpp or (info.mpp if info else None))
         names = [name for name in traced.class_names if not name.endswith("*")]
         if groups := as_request(cleanup).groups(names):
             if instances:

@@ -40,11 +40,11 @@ def write_record(path: Path, record: object) -> None:
 
 def stored_path(path: Path, folder: Path) -> str:
     """Relative to `folder` where possible, so that the two can move together."""
-    real = path.parent.resolve() / path.name
-    try:
-        return Path(os.path.relpath(real, folder.resolve())).as_posix()
-    except ValueError:  # another Windows drive
+    real, home = path.parent.resolve() / path.name, folder.resolve()
+    # With only the root in common, or on another drive, they will not move together.
+    if real.parts[:2] != home.parts[:2]:
         return real.as_posix()
+    return Path(os.path.relpath(real, home)).as_posix()
 
 
 def unique_name(slide: Path, fingerprint: str, taken: Container[str]) -> str:

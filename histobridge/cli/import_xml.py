@@ -1,5 +1,5 @@
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Context, Exit, Option
 
@@ -44,7 +44,7 @@ def command(
       histobridge import-xml slides/ --dry-run --classes layers.csv
       histobridge import-xml slides/ --classes layers.csv --out study
     """
-    shared = options.import_options(context.params) | {
+    shared: dict[str, Any] = options.import_options(context.params) | {
         "annotations": annotations,
         "class_from": class_from,
     }

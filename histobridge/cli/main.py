@@ -26,6 +26,7 @@ COMMANDS = (
     "report",
     "groovy",
 )
+_INTERRUPTED = 130
 
 
 class _StderrHandler(logging.Handler):
@@ -57,7 +58,9 @@ def run(arguments: list[str]) -> int:
     try:
         build_app()(arguments, prog_name="histobridge")
     except SystemExit as finished:
-        return finished.code if finished.code in (0, 2) else 1  # type: ignore[return-value]
+        if finished.code == _INTERRUPTED:
+            log.error("Interrupted. Only finished files were kept.")
+        return finished.code if finished.code in (0, 2) else 1
     except HistobridgeError as error:
         log.error("%s", error)
         return 2 if isinstance(error, UsageError) else 1

@@ -34,7 +34,7 @@ def blob(
 
 
 def fill(image: Pixels, shape: shapely.Geometry, color: Color) -> None:
-    for part in shapely.get_parts(shape):
+    for part in [] if shape.is_empty else shapely.get_parts(shape):
         points = ((shapely.get_coordinates(part.exterior) - 0.5) * 8).round().astype(np.int32)
         cv2.fillPoly(image, [points], color, cv2.LINE_AA, 3)
 

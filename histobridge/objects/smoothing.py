@@ -46,7 +46,7 @@ def smooth(polygons: Geometries, grid: Grid, extent: tuple[float, float]) -> Geo
 
 def _smooth_batch(polygons: Geometries, grid: Grid, extent: tuple[float, float]) -> Geometries:
     def on_slide(points: Pixels) -> Pixels:
-        return np.clip(points * grid.downsample, 0, extent).round(DECIMALS)
+        return np.clip(points * grid.scale, 0, extent).round(DECIMALS)
 
     target = shapely.area(shapely.transform(polygons, on_slide))
     first, second = near_pairs(polygons, _NEIGHBOUR_DISTANCE)

@@ -87,6 +87,13 @@ class Grid:
     height: int
     downsample: float = 1.0
     mpp: float | None = None
+    stretch: tuple[float, float] = (1.0, 1.0)
+    """Just above 1 on a pyramid level whose size was rounded down, which still spans the slide."""
+
+    @property
+    def scale(self) -> tuple[float, float]:
+        """Full-resolution pixels per pixel, across and down."""
+        return self.downsample * self.stretch[0], self.downsample * self.stretch[1]
 
     @property
     def window(self) -> Window:
@@ -96,17 +103,17 @@ class Grid:
         """The grid with larger pixels that covers this one, to the far corner."""
         width, height = (math.ceil(round(side / factor, 6)) for side in (self.width, self.height))
         mpp = self.mpp and self.mpp * factor
-        return Grid(max(width, 1), max(height, 1), self.downsample * factor, mpp)
+        return Grid(max(width, 1), max(height, 1), self.downsample * factor, mpp, self.stretch)
 
     def box(self, window: Window) -> shapely.Polygon:
         """The window in full-resolution pixels."""
-        return shapely.box(*(edge * self.downsample for edge in window.bounds))
+        return shapely.box(*np.multiply(window.bounds, self.scale * 2))
 
     def to_slide(self, geometries: Geometries) -> Geometries:
         """From this grid's pixels to full-resolution pixels."""
-        if self.downsample == 1:
+        if self.scale == (1, 1):
             return geometries
-        return shapely.transform(geometries, lambda points: points * self.downsample)
+        return shapely.transform(geometries, lambda points: points * self.scale)
 
 
 class Raster(Protocol):

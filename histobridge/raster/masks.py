@@ -102,7 +102,7 @@ def write_mask(raster: Raster, path: Path, legend: Legend, *, source: Path | Non
 
 def _compress(tile: Pixels) -> bytes:
     padding = [(0, _TILE - side) for side in tile.shape]
-    return imagecodecs.deflate_encode(np.pad(tile, padding), level=2)
+    return bytes(imagecodecs.deflate_encode(np.pad(tile, padding).tobytes(), level=2))
 
 
 @cache

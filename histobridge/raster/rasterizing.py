@@ -51,11 +51,11 @@ class PolygonRaster:
             polygons = self._polygons[rows]
             large = self._is_large[rows]
             polygons[large] = _clipped(polygons[large], self.grid.box(window.grown(2)))
-            step = self.grid.downsample
-            x, y = (window.x + _NUDGE[0]) * step, (window.y + _NUDGE[1]) * step
+            across, down = self.grid.scale
+            x, y = (window.x + _NUDGE[0]) * across, (window.y + _NUDGE[1]) * down
             pixels = np.full(window.shape, fill)
             if shapes := _as_shapes(polygons, self._values[rows]):
-                transform = Affine(step, 0, x, 0, step, y)
+                transform = Affine(across, 0, x, 0, down, y)
                 features.rasterize(
                     shapes, out=pixels, transform=transform, all_touched=self._all_touched
                 )

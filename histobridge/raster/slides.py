@@ -123,6 +123,20 @@ class Slide:
             self.calibrate()
         return full.coarser(round(mpp / (self.info.mpp or 1), 9))
 
+    def working_grid(self, mpp: float) -> Grid:
+        """Like `grid`, but on the slide's stored pixels if they are under a pixel away anywhere.
+
+        Those need no resampling, which is faster and does not blur.
+        """
+        grid = self.grid(mpp)
+        scale = np.array(self.view(grid).level.scale)
+        stretch = scale * (grid.downsample / scale).round() / grid.downsample
+        size = np.array([self.info.width, self.info.height]) / grid.downsample
+        if not ((stretch >= 1) & ((stretch - 1) * size < 1.01)).all():
+            return grid
+        width, height = np.ceil((size / stretch).round(6)).astype(int).tolist()
+        return Grid(width, height, grid.downsample, grid.mpp, tuple(stretch.tolist()))
+
     def view(self, grid: Grid) -> SlideView:
         image = self.image
         is_color = image.channels in (3, 4) and image.dtype in (np.uint8, np.uint16)
@@ -175,7 +189,7 @@ class SlideView:
         return mosaic(window, pieces, WHITE)
 
     def _resample(self, window: Window) -> Pixels:
-        across, down = (self.grid.downsample / scale for scale in self.level.scale)
+        across, down = np.divide(self.grid.scale, self.level.scale).round(9).tolist()
         if across == down and across.is_integer():
             source = self._source(window.scaled(across))
             if across == 1:

@@ -27,7 +27,7 @@ class TileStore:
         """Add a tile that overlaps no other."""
         for cell in window.cells(_CELL, _CELL):
             place = cell.intersection(window)
-            data = imagecodecs.zstd_encode(np.ascontiguousarray(pixels[place.within(window)]), 1)
+            data = imagecodecs.zstd_encode(pixels[place.within(window)].tobytes(), 1)
             with self._lock:
                 self._cells[cell].append((place, self._file.seek(0, 2), len(data)))
                 self._file.write(data)

@@ -108,7 +108,8 @@ def _not_glass(image: Pixels) -> Pixels:
 
 
 def _fill_lumens(mask: Pixels, largest: float) -> None:
-    _, labels, stats, _ = cv2.connectedComponentsWithStats(1 - mask, connectivity=4)
+    _, found, stats, _ = cv2.connectedComponentsWithStats(1 - mask, connectivity=4)
+    labels = np.asarray(found, np.int32)
     is_lumen = stats[:, cv2.CC_STAT_AREA] <= largest
     for edge in (labels[0], labels[-1], labels[:, 0], labels[:, -1]):
         is_lumen[edge] = False

@@ -108,6 +108,10 @@ def _pictures(
     return {"overview": None, "gallery": []}
 
 
+def _number(value: float | None, digits: int = 0) -> str:
+    return "–" if value is None else f"{value:,.{digits}f}"
+
+
 def _environment() -> jinja2.Environment:
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("histobridge.report"),
@@ -118,7 +122,7 @@ def _environment() -> jinja2.Environment:
     )
     environment.filters |= {
         "page": lambda name: quote(_page_name(name)),
-        "number": lambda value, digits=0: "–" if value is None else f"{value:,.{digits}f}",
+        "number": _number,
         "percent": lambda share: "–" if share is None else f"{100 * share:.1f}%",
         "mm2": lambda area: f"{area / 1e6:,.{3 if area >= 1e4 or not area else 6}f}",
         "rgb": lambda color: "rgb({:d},{:d},{:d})".format(*color),

@@ -50,7 +50,7 @@ def segment_slide(
     region: shapely.Geometry | None,
 ) -> Segmentation:
     card = predictor.card
-    info, grid = slide.info, slide.grid(card.mpp)
+    info, grid = slide.info, slide.working_grid(card.mpp)
     mpp = card.mpp / grid.downsample
     whole = shapely.box(0, 0, info.width, info.height)
     if region is not None and not region.intersection(whole).area:
@@ -97,7 +97,7 @@ def segment_slide(
         )
     return Segmentation(
         objects,
-        PolygonRaster(grid.to_slide(found.polygons), found.values, grid),
+        PolygonRaster(grid.to_slide(found.polygons), found.values, slide.grid(card.mpp)),
         [Section(section.bounds, round(section.area * mpp**2)) for section in sections],
         warnings,
     )

@@ -30,7 +30,7 @@ class Predictor:
 
     def probabilities(self, slide: CorrectedSlide, area: Geometries) -> TileStore:
         """A byte for each channel after the background, where all are 0. Close it after use."""
-        card, grid = self.card, slide.slide.grid(self.card.mpp)
+        card, grid = self.card, slide.slide.working_grid(self.card.mpp)
         store = TileStore(grid, np.zeros(card.channels - 1, np.uint8))
         if card.multires is None:
             network = card.networks[ONLY_NETWORK]
@@ -65,7 +65,10 @@ class Predictor:
         """Run the experts. Their outputs can be read until `stack` closes."""
         experts: list[Raster] = []
         for factor in factors:
-            name, grid = expert_name(factor), slide.slide.grid(self.card.mpp).coarser(factor)
+            name, grid = (
+                expert_name(factor),
+                slide.slide.working_grid(self.card.mpp).coarser(factor),
+            )
             store = stack.enter_context(TileStore(grid, np.zeros(2, np.uint8)))
             network, runtime = self.card.networks[name], self.runtimes[name]
             predict(

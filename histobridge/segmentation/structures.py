@@ -51,7 +51,8 @@ class Structures:
         self.grid, self._source, self._tile = source.grid, source, tile
         self._first: dict[Window, int] = {}
         cells = list(self.grid.window.cells(tile, tile))
-        areas, links = [np.zeros(1)], [np.zeros((2, 0), int)]
+        areas: list[Pixels] = [np.zeros(1)]
+        links = [np.zeros((2, 0), int)]
         # Each cell leaves its last row and column, as class and number, for its neighbours.
         waiting: dict[tuple[int, int, int], Pixels] = {}
         total = 0

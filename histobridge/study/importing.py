@@ -51,7 +51,8 @@ def _add(
     labelled = _label(study, loaded, where, options, result)
     if options.sparse and len(study.classes) < 2:
         raise UsageError("--sparse needs two classes: without background, one has no opposite.")
-    before, seen = {slide.name for slide in study.slides}, {}
+    before = {slide.name for slide in study.slides}
+    seen: dict[str, tuple[Loaded, str]] = {}
     for each, labels in track(labelled, "Importing"):
         with result.catching():
             entry = _describe(study, home, each, labels, options)
@@ -62,8 +63,8 @@ def _add(
             elif twin_digest == entry.labels_digest:
                 result.skip(each.info.path, f"it is the same slide as {twin.info.path}")
             else:
-                cause = f"it is the same slide as {twin.info.path}, with other annotations"
-                raise InputError(each.info.path, cause, "Merge the two, or leave one out")
+                cause = f"{twin.source.origin} has other annotations on the same slide"
+                raise InputError(each.source.origin, cause, "Merge the two, or leave one out")
     require_any([s for s in study.slides if s.counts], where, result, "Check --roi and --ignore")
     _drop_unused_classes(study)
     assign_splits(study.slides, {slide.name for slide in study.slides} - before)

@@ -66,7 +66,8 @@ class ClassTable:
 
     def apply(self, slide: Path, drawn: Annotations) -> Annotations:
         wanted = self._classes.get(slide_key(slide.name), {})
-        classes, colors = drawn.classes.copy(), {}
+        classes = drawn.classes.copy()
+        colors: dict[str, Color] = {}
         labels, areas = _layer_labels(drawn), drawn.has_area
         for label in dict.fromkeys(labels[areas]):
             rows = labels == label

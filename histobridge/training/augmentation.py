@@ -40,7 +40,7 @@ def glomeruli(read: Reader, size: int, rng: np.random.Generator) -> Pair:
     group_two = rng.choice(("noise", "blur", "elastic", "none"), p=(0.1, 0.1, 0.2, 0.6))
     if group_two == "elastic":
         pair = _elastic(pair, rng.uniform(2, 5), rng.uniform(100, 300), pixel_rng)
-    image = pair[0] / np.float32(255)
+    image: Pixels = pair[0] / np.float32(255)
     if group_two == "noise":
         image += rng.uniform(0, 0.01) * pixel_rng.standard_normal(image.shape, np.float32)
     elif group_two == "blur":
@@ -55,7 +55,7 @@ def glomeruli(read: Reader, size: int, rng: np.random.Generator) -> Pair:
 
 def flips(read: Reader, size: int, rng: np.random.Generator) -> Pair:
     """Any of a square's eight orientations."""
-    turns, direction = rng.integers(4), rng.choice((-1, 1))
+    turns, direction = int(rng.integers(4)), rng.choice((-1, 1))
     image, labels = (np.rot90(pixels, turns)[::direction] for pixels in read(size))
     return image, labels
 

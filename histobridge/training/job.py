@@ -59,7 +59,7 @@ class SlideReader:
         return open_slide
 
     def grid(self, part: Part, factor: int = 1) -> Grid:
-        return self.slide(part).slide.grid(self.card.mpp).coarser(factor)
+        return self.slide(part).slide.working_grid(self.card.mpp).coarser(factor)
 
     def targets(self, part: Part, grid: Grid, boundary: int = 0) -> Raster:
         targets = Targets(part, grid, self.study.values, boundary)
@@ -71,7 +71,7 @@ class SlideReader:
         sizes += [
             (factor * f, patch // f + 2 * margin) for f, margin in self.card.networks[name].contexts
         ]
-        layers = []
+        layers: list[Layer] = []
         for coarser, size in sizes:
             grid = self.grid(part, coarser)
             boundary = 0 if layers else self.card.boundary

@@ -82,11 +82,10 @@ def plan_training(recipe: Recipe, classes: list[str], parts: list[Part]) -> Plan
         and not recipe.second_stage
         and _needs_context(shapes, parts, mpp)
     ):
-        joint = load_recipe("multires-joint")
-        borrowed = {
-            name: getattr(joint, name) for name in ("architecture", "patch", "batch", "margin")
-        }
-        recipe = replace(recipe, **borrowed)
+        auto, joint = load_recipe("auto"), load_recipe("multires-joint")
+        names = ("architecture", "patch", "batch", "object_share", "optimiser")
+        unchanged = [name for name in names if getattr(recipe, name) == getattr(auto, name)]
+        recipe = replace(recipe, **{name: getattr(joint, name) for name in unchanged})
     compact = {name: shape for name, shape in shapes.items() if shape.is_compact}
     boundary = 0 if recipe.second_stage else recipe.boundary
     if boundary is None:
@@ -189,7 +188,7 @@ def _groups(shapes: dict[str, ClassShape], per_class: bool) -> list[list[str]]:
             group.append(name)
         else:
             groups.append([name])
-            open_groups += groups[-1:] * can_join
+            open_groups += groups[-1:] if can_join else []
     return groups
 
 

@@ -170,5 +170,6 @@ def test_qupaths_export_of_a_cropped_scan_is_placed_like_our_results(tmp_path):
     slide = SlideInfo(tmp_path / "s.mrxs", 900, 900, vendor="mirax", bounds=(100, 200, 500, 500))
     found = histobridge.Annotations.of([disc(150, 250, 9)], classes="A")
     histobridge.write_annotations(found, tmp_path / "p.geojson", slide=slide)
-    truth = annotate(tmp_path / "t.geojson", ("A", disc(50, 50, 9)))
-    assert evaluate(tmp_path / "p.geojson", truth).pooled.mean_dice == 1
+    truth = tmp_path / "t.geojson"
+    truth.write_text(json.dumps({"type": "Feature", "geometry": disc(50, 50, 9).__geo_interface__}))
+    assert evaluate(tmp_path / "p.geojson", truth).pooled.mean_f1 == 1

@@ -144,3 +144,12 @@ def test_a_damaged_tile_is_an_error_and_not_glass(tmp_path):
         file.write(b"\xff\xd9")
     with open_slide(path) as slide, pytest.raises(InputError, match=r"\(128, 128\)"):
         slide.overview(256)
+
+
+def test_the_working_grid_reads_stored_pixels_and_still_spans_the_slide(data):
+    path = data / "kidney/test/VAN0008.tif"
+    with open_slide(path) as slide:
+        grid = slide.working_grid(4)
+        corner = slide.view(grid).read(Window(3800, 2700, 227, 229))
+    np.testing.assert_array_equal(corner, tifffile.imread(path, level=1)[2700:, 3800:])
+    assert grid.box(grid.window).bounds == pytest.approx((0, 0, 16110, 11716))

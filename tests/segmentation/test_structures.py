@@ -20,7 +20,7 @@ WEIGHTING = SizeWeighting([100, 1000, 10_000], 0.01)
 
 
 def test_equation_2_against_values_worked_out_by_hand():
-    # σ(2) = 0.880797, σ(-7) = 0.000911, and σ(-97) is nothing.
+    # The sigmoid of 2 is 0.880797, that of -7 is 0.000911, and that of -97 is nothing.
     weights = [size_weights(np.array(300.0), WEIGHTING, level) for level in range(4)]
     assert weights == pytest.approx([0.119203, 0.879886, 0.000911, 0], abs=1e-6)
     assert size_weights(np.array(10_000.0), WEIGHTING, 3) == 0.5

@@ -1,3 +1,4 @@
+import json
 import shutil
 
 import numpy as np
@@ -255,8 +256,6 @@ def test_a_project_gives_annotations_or_detections(tmp_path, slides, study, dete
 
 
 def test_only_the_cropped_view_of_a_slide_is_known(data, tmp_path, study):
-    import json
-
     golden = shutil.copytree(
         data / "qupath-golden/0.7.0", tmp_path / "golden", copy_function=shutil.copyfile
     )
@@ -264,7 +263,7 @@ def test_only_the_cropped_view_of_a_slide_is_known(data, tmp_path, study):
     document = json.loads(project.read_bytes())
     document["images"] = [image for image in document["images"] if image["entryID"] == 5]
     project.write_text(json.dumps(document))
-    import_qupath(project, study)
+    import_qupath(project, study, slide_mpp=0.5)
     known = np.argwhere(mask_of(study) != 255)
     crop = document["images"][0]["serverBuilder"]["region"]
     assert known.min(axis=0).tolist() == [50, 100]

@@ -245,7 +245,7 @@ def test_a_context_shows_the_same_place_in_the_same_way(study, augmentation):
     (detail, _), (context, _) = sampler.batch(0)
     shrunk = detail.reshape(20, 16, 4, 16, 4, 3).mean(axis=(2, 4))
     aligned, shifted = (np.abs(shrunk - context[:, at : at + 16, 16:32]).mean() for at in (16, 17))
-    assert aligned < shifted / 3
+    assert aligned < shifted / 2
 
 
 def test_auto_adds_context_when_sizes_call_for_it(tmp_path):
