@@ -10,6 +10,7 @@ import numpy as np
 import shapely
 
 from histobridge.annotations import Annotations
+from histobridge.evaluation.overlaps import shared_areas
 from histobridge.groups import linked_groups
 from histobridge.progress import track
 from histobridge.raster.grid import Geometries, Grid, Pixels, Window, is_uniform
@@ -77,8 +78,10 @@ def _clipped(
         shapely.prepare(region)
         crossing = ~shapely.contains_properly(region, geometries)
         geometries[crossing] = shapely.intersection(geometries[crossing], region)
-    for area, row in shapely.STRtree(geometries).query(ignored, predicate="intersects").T:
-        geometries[row] = geometries[row].difference(ignored[area])
+    rows, areas = shapely.STRtree(ignored).query(geometries, predicate="intersects")
+    for row in np.unique(rows):
+        start, stop = np.searchsorted(rows, [row, row + 1])
+        geometries[row] = geometries[row].difference(shapely.union_all(ignored[areas[start:stop]]))
     clipped = replace(objects, geometries=geometries)
     return clipped[shapely.area(geometries) > 1e-6]
 
@@ -113,11 +116,7 @@ def _count_objects(
     counts: Counts, predicted: Annotations, truth: Annotations, threshold: float, area_scale: float
 ) -> None:
     true_area, found_area = shapely.area(truth.geometries), shapely.area(predicted.geometries)
-    true, found = shapely.STRtree(predicted.geometries).query(
-        truth.geometries, predicate="intersects"
-    )
-    shared = shapely.area(shapely.intersection(truth.geometries[true], predicted.geometries[found]))
-    true, found, shared = true[shared > 0], found[shared > 0], shared[shared > 0]
+    true, found, shared = shared_areas(truth.geometries, predicted.geometries)
     union = true_area[true] + found_area[found] - shared
     iou = shared / union
     same = truth.classes[true] == predicted.classes[found]

@@ -24,8 +24,9 @@ from histobridge.training.recipe import Optimiser, Recipe
 from histobridge.training.sampling import Sampler
 
 _WARM_UP_SHARE = 0.04
-# Each validation may look at this share of the pixels that training does, in a third of the time.
+# Together, validations may look at this share of the pixels that training does.
 _VALIDATION_SHARE = 0.2
+_MOST_TIME_VALIDATING = 0.07
 _STEPS_BEFORE_ESTIMATE = 20
 
 log = logging.getLogger(__name__)
@@ -89,6 +90,8 @@ def fit(
     scaler = torch.amp.GradScaler(device.type, enabled=device.type == "cuda")
     history, started = History(), time.monotonic()
     best = best_weights = None
+    norms = [layer for layer in network.modules() if isinstance(layer, torch.nn.BatchNorm2d)]
+    made = 0
     done = in_network = in_validation = reserve = 0.0
     # With few cores, threads that make batches would only take them from the network.
     workers = min(core_count(), 8) if device.type == "cuda" else core_count() // 8
@@ -98,6 +101,9 @@ def fit(
             step_started = time.monotonic()
             for group in optimiser.param_groups:
                 group["lr"] = group["full_rate"] * rate_share(recipe.optimiser, done)
+            # Small batches are noisy, so their statistics are averaged over ever more of them.
+            for layer in norms:
+                layer.momentum = min(max(10 / step, 0.02), 0.1)
             loss = torch.stack(
                 [loss_of(*pair) for pair in run_batch(network.train(), batch, device)]
             ).sum()
@@ -121,7 +127,12 @@ def fit(
                 )
             done = min(done, 1)
             update(done)
-            if done < _next_validation(recipe, len(history.validations)):
+            is_due = _validations_due(recipe, done) > made
+            made = _validations_due(recipe, done)
+            is_affordable = length.deadline is None or in_validation < _MOST_TIME_VALIDATING * (
+                now - started
+            )
+            if done < 1 and not (is_due and is_affordable):
                 continue
 
             network.eval()
@@ -165,10 +176,9 @@ def run_batch(
     ]
 
 
-def _next_validation(recipe: Recipe, made: int) -> float:
-    share = min((made + 1) / recipe.validations, 1)
+def _validations_due(recipe: Recipe, done: float) -> int:
     # Under a cosine schedule the best weights come late, so that is where to look.
-    return math.sqrt(share) if recipe.optimiser.schedule == "cosine" else share
+    return int(recipe.validations * (done**2 if recipe.optimiser.schedule == "cosine" else done))
 
 
 def _optimiser(network: torch.nn.Module, settings: Optimiser) -> torch.optim.Optimizer:

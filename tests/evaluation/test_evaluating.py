@@ -7,6 +7,7 @@ from PIL import Image
 
 import histobridge
 from histobridge import evaluate
+from histobridge.evaluation.overlaps import shared_areas
 from histobridge.slide_info import SlideInfo
 from tests.helpers import annotate, disc, inside, one_line_error
 
@@ -173,3 +174,14 @@ def test_qupaths_export_of_a_cropped_scan_is_placed_like_our_results(tmp_path):
     truth = tmp_path / "t.geojson"
     truth.write_text(json.dumps({"type": "Feature", "geometry": disc(50, 50, 9).__geo_interface__}))
     assert evaluate(tmp_path / "p.geojson", truth).pooled.mean_f1 == 1
+
+
+def test_overlaps_with_a_huge_polygon_equal_plain_intersections():
+    centres = np.random.default_rng(0).uniform(0, 300, (2, 60, 2))
+    holes, small = (np.array([disc(x, y, 7) for x, y in each]) for each in centres)
+    sheets = np.array([box(0, 0, 200, 300).difference(shapely.union_all(holes)), holes[0]])
+    expected = shapely.area(shapely.intersection(sheets[:, None], small))
+    rows, columns, areas = shared_areas(sheets, small)
+    found = np.zeros_like(expected)
+    found[rows, columns] = areas
+    np.testing.assert_allclose(found, expected, atol=1e-6)
