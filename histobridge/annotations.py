@@ -191,3 +191,8 @@ class Annotations:
 def class_key(name: str) -> str:
     """What two spellings of one class share: they may differ in letter case and spacing."""
     return "".join(unicodedata.normalize("NFC", name).casefold().split())
+
+
+def as_names(names: str | Iterable[str]) -> list[str]:
+    """One class or several, as a list."""
+    return [names] if isinstance(names, str) else list(names)

@@ -237,9 +237,9 @@ def _slides_among(paths: list[Path]) -> list[Path]:
     others = [path for path in paths if path.suffix.lower() not in ANNOTATION_SUFFIXES]
     if not others:
         return []  # without the wait for the slide readers to load
-    from histobridge.raster.slides import SLIDE_SUFFIXES
+    from histobridge.raster.slides import PICTURE_SUFFIXES, SLIDE_SUFFIXES
 
-    rank = {suffix: int(suffix in (".jpg", ".jpeg", ".png", ".bmp")) for suffix in SLIDE_SUFFIXES}
+    rank = {suffix: int(suffix in PICTURE_SUFFIXES) for suffix in SLIDE_SUFFIXES}
     found = [
         path
         for path in others

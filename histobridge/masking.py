@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from histobridge.annotations import Annotations
+from histobridge.annotations import Annotations, as_names
 from histobridge.errors import InputError, UsageError
 from histobridge.files import StrPath, check_output
 from histobridge.formats import (
@@ -47,7 +47,7 @@ def rasterize(
     A pixel belongs to a polygon when its centre is inside. Where objects overlap, the smaller
     wins, unless `rank` lists classes, the strongest first.
     """
-    source = Path(annotations)
+    source, ignore, rank = Path(annotations), as_names(ignore), as_names(rank)
     if not str(out).lower().endswith((".tif", ".tiff")):
         raise UsageError(f"A mask is an OME-TIFF, so name it like mask.ome.tif, not '{out}'.")
     out = check_output(out, force=force, inputs=[source, slide])

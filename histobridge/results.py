@@ -70,7 +70,11 @@ class Results:
 
     @property
     def finished(self) -> list[SlideOutcome]:
-        return [slide for slide in self.record.slides if slide.status == "done"]
+        return [
+            slide
+            for slide in self.record.slides
+            if slide.status == "done" and self.file(slide).exists()
+        ]
 
     def file(self, slide: SlideOutcome, export: str = "geojson") -> Path:
         return self.folder / (slide.name + SUFFIXES[export])

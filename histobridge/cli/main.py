@@ -5,6 +5,7 @@ import logging
 import signal
 import sys
 from importlib import import_module
+from typing import Annotated
 
 import typer
 
@@ -37,6 +38,14 @@ class _StderrHandler(logging.Handler):
         print(prefix + record.getMessage(), file=sys.stderr)
 
 
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        print(f"histobridge {version('histobridge')}")
+        raise typer.Exit
+
+
 def build_app() -> typer.Typer:
     app = typer.Typer(
         help="From ImageScope and QuPath annotations to trained models, and back as polygons.",
@@ -45,6 +54,15 @@ def build_app() -> typer.Typer:
         pretty_exceptions_enable=False,
         rich_markup_mode=None,
     )
+
+    @app.callback()
+    def shared(
+        version: Annotated[
+            bool, typer.Option("--version", callback=_print_version, help="Show the version.")
+        ] = False,
+    ) -> None:
+        pass
+
     for name in COMMANDS:
         app.command(name)(import_module(f"histobridge.cli.{name.replace('-', '_')}").command)
     return app

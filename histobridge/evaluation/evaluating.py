@@ -3,36 +3,28 @@
 import logging
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 
 import msgspec
 import numpy as np
 import shapely
 
-from histobridge.annotations import Annotations, class_key
+from histobridge.annotations import Annotations, as_names, class_key
 from histobridge.errors import InputError, UsageError
 from histobridge.evaluation.counting import Counts, compare
 from histobridge.evaluation.metrics import Score, Scores, mean, score
-from histobridge.files import StrPath, files_in, stem_of
+from histobridge.evaluation.pairs import MAX_COORDINATE, Pair, pair_paths, read_pair, slides_for
+from histobridge.files import StrPath
 from histobridge.formats import (
-    ANNOTATION_SUFFIXES,
-    read_annotations,
     rename_classes,
-    stated_origin,
     unnamed_layer_class,
 )
 from histobridge.progress import track
 from histobridge.raster.grid import Grid
-from histobridge.raster.labels import ONLY_CLASS, Labels, on_one_plane
-from histobridge.raster.masks import MASK_SUFFIXES, MaskFile
-from histobridge.raster.regions import check_classes, resolve_roi
-from histobridge.raster.slides import SLIDE_SUFFIXES, slide_info
-from histobridge.raster.vectorizing import meaning_of_255, on_slide, trace_mask
-from histobridge.slide_info import SlideInfo
-
-# Ten times the longest side of the largest scans.
-MAX_COORDINATE = 5_000_000
+from histobridge.raster.labels import ONLY_CLASS, Labels
+from histobridge.raster.regions import check_classes
+from histobridge.raster.vectorizing import meaning_of_255
 
 log = logging.getLogger(__name__)
 
@@ -47,14 +39,6 @@ class Evaluation(msgspec.Struct):
     background_known: bool
     """False if neither a slide, a mask nor a region says how much background there is."""
     unpaired: list[str]
-
-
-@dataclass
-class _Pair:
-    name: str
-    sides: list[Annotations]
-    slide: SlideInfo | None
-    roi: str | Annotations | None
 
 
 def evaluate(
@@ -77,11 +61,12 @@ def evaluate(
     """
     if not 0 < iou <= 1:
         raise UsageError(f"--iou must be above 0 and at most 1, not {iou}.")
-    paths, unpaired = _pair_paths(Path(predicted), Path(truth))
-    slides = _slides_for(paths, Path(slide) if slide else None)
+    paths, unpaired = pair_paths(Path(predicted), Path(truth))
+    slides = slides_for(paths, Path(slide) if slide else None)
+    ignore = as_names(ignore)
     zero = "0" in (*ignore, *(renames or ()))
     pairs = [
-        _read_pair(name, files, slides.get(name), roi, instances, zero, plane)
+        read_pair(name, files, slides.get(name), roi, instances, zero, plane)
         for name, files in track(paths.items(), "Reading")
     ]
     check_classes(
@@ -132,104 +117,7 @@ def evaluate(
     )
 
 
-def _by_stem(folder: Path, suffixes: Sequence[str]) -> dict[str, Path]:
-    """Where a stem has several files, that with the earliest suffix."""
-    found: dict[str, Path] = {}
-    for suffix in suffixes:
-        for path in files_in(folder, [suffix]):
-            found.setdefault(class_key(stem_of(path)), path)
-    return found
-
-
-def _pair_paths(predicted: Path, truth: Path) -> tuple[dict[str, tuple[Path, Path]], list[str]]:
-    for path in (predicted, truth):
-        if not path.exists():
-            raise InputError(path, "no such file or folder", "Check the path")
-    if predicted.is_dir() != truth.is_dir():
-        raise UsageError("Give two files, or two folders whose files pair by stem.")
-    if not truth.is_dir():
-        return {stem_of(predicted): (predicted, truth)}, []
-    # Beside annotation files, images are slides and not masks.
-    drawn = sorted(ANNOTATION_SUFFIXES, key=lambda suffix: suffix != ".geojson")
-    found, true = (
-        {k: p for k, p in _by_stem(folder, drawn).items() if p.name != "run.json"}
-        or _by_stem(folder, (".mask.ome.tif", ".png", *MASK_SUFFIXES))
-        for folder in (predicted, truth)
-    )
-    pairs = {stem_of(true[key]): (found[key], true[key]) for key in sorted(true) if key in found}
-    if not pairs:
-        raise InputError(
-            predicted, f"no file here has the stem of one in {truth}", "Name them alike"
-        )
-    unpaired = [
-        str(path)
-        for key, path in sorted((found | true).items())
-        if key not in found or key not in true
-    ]
-    for name in unpaired:
-        log.warning("%s has no partner of the same stem, and is not scored.", name)
-    return pairs, unpaired
-
-
-def _slides_for(paths: dict[str, tuple[Path, Path]], given: Path | None) -> dict[str, SlideInfo]:
-    if given and not given.is_dir():
-        if len(paths) > 1:
-            raise UsageError("With two folders, --slide must be the folder of the slides.")
-        return dict.fromkeys(paths, slide_info(given))
-    folder = given or next(iter(paths.values()))[1].parent
-    candidates = {
-        class_key(stem_of(path)): path
-        for path in files_in(folder, SLIDE_SUFFIXES)
-        if not path.name.endswith(".mask.ome.tif")
-    }
-    slides = {}
-    for name, files in paths.items():
-        path = candidates.get(class_key(stem_of(files[1])))
-        if path and not any(path.samefile(file) for file in files):
-            slides[name] = slide_info(path)
-    return slides
-
-
-def _read_pair(
-    name: str,
-    files: tuple[Path, Path],
-    slide: SlideInfo | None,
-    roi: StrPath | None,
-    instances: bool,
-    zero: bool,
-    plane: str | None,
-) -> _Pair:
-    sides: dict[int, Annotations] = {}
-    # Masks go first, because they know the size and frame of the slide.
-    for index, path in enumerate(files):
-        if path.name.lower().endswith(MASK_SUFFIXES):
-            with MaskFile(path, slide) as mask:
-                foreign = mask.legend is None
-                traced = trace_mask(mask, instances=instances and foreign, zero=zero and foreign)
-                sides[index] = on_slide(traced, mask)
-                slide = (
-                    slide
-                    or mask.slide
-                    or SlideInfo(path, mask.grid.width, mask.grid.height, mask.grid.mpp)
-                )
-    frame = slide
-    # Our GeoJSON says where QuPath's origin is on this slide, which QuPath's own does not.
-    if slide is None and (origin := stated_origin(files[0]) or stated_origin(files[1])):
-        bounds = (round(origin[0]), round(origin[1]), MAX_COORDINATE, MAX_COORDINATE)
-        frame = SlideInfo(files[1], MAX_COORDINATE, MAX_COORDINATE, bounds=bounds)
-    for index, path in enumerate(files):
-        if index not in sides:
-            sides[index] = on_one_plane(read_annotations(path, slide=frame), path, plane)
-    marked = sides[1].predicted
-    if marked.all() and len(marked):
-        log.warning("%s holds predictions, so this measures agreement and not accuracy.", files[1])
-    elif marked.any():
-        log.warning("%s: left out %d predicted object(s).", files[1], marked.sum())
-        sides[1] = sides[1][~marked]
-    return _Pair(name, [sides[0], sides[1]], slide, resolve_roi(roi, files[1], frame))
-
-
-def _align_classes(pairs: list[_Pair], renames: Mapping[str, str]) -> None:
+def _align_classes(pairs: list[Pair], renames: Mapping[str, str]) -> None:
     """Apply the user's names, then give each class the spelling of the reference."""
     spellings: dict[str, str] = {}
     for side in (1, 0):
@@ -270,7 +158,7 @@ def _is_placeholder(name: str) -> bool:
     return name == ONLY_CLASS or name.removeprefix(unnamed_layer_class("")).isdecimal()
 
 
-def _grid(pair: _Pair, truth: Path) -> Grid:
+def _grid(pair: Pair, truth: Path) -> Grid:
     if pair.slide:
         return Grid(pair.slide.width, pair.slide.height)
     sets = [*pair.sides, *([pair.roi] if isinstance(pair.roi, Annotations) else [])]

@@ -73,6 +73,8 @@ class ModelCard(msgspec.Struct, kw_only=True):
     normalisation: Normalisation = Normalisation()
     corrections: Corrections = Corrections()
     multires: Multires | None = None
+    keep_glass: bool = False
+    """True if training objects lay on what looks like glass."""
     boundary: Count = 0
     """If above 0, a last channel marks this many pixels inside the edge of each object."""
     cleanup: list[CleanupGroup] = []

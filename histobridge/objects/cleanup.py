@@ -39,6 +39,8 @@ def clean(
         polygons = regions
     if steps.fill_holes:
         polygons = _filled(polygons)
+    elif steps.min_hole:
+        polygons = _without_small_holes(polygons, steps.min_hole / mpp**2)
     if opening:
         polygons = _filtered(polygons, cv2.MORPH_OPEN, opening, pixel_grid, tile)
     smallest = steps.min_area / mpp**2
@@ -68,6 +70,14 @@ def _filled(polygons: Geometries) -> Geometries:
             faces = shapely.polygonize([shapely.node(outline)])
             filled.append(shapely.union_all(shapely.get_parts(faces)))
     return shapely.get_parts(np.array(filled, object))
+
+
+def _without_small_holes(polygons: Geometries, smallest: float) -> Geometries:
+    rings, owners = shapely.get_rings(polygons, return_index=True)
+    kept = (np.diff(owners, prepend=-1) > 0) | (shapely.area(shapely.polygons(rings)) >= smallest)
+    filled = shapely.polygons(rings[kept], indices=owners[kept])
+    _, swallowed = shapely.STRtree(filled).query(shapely.polygons(rings[~kept]), predicate="covers")
+    return np.delete(filled, swallowed)
 
 
 def _filtered(

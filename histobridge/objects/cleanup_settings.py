@@ -23,6 +23,8 @@ class Cleanup(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     split_three: Size = 0
     at_waists: bool = False
     """Above `split_two`, take the number of parts from the shape rather than from deltaArea."""
+    min_hole: Size = 0
+    """Where holes are kept, smaller ones are still filled."""
 
 
 class CleanupGroup(msgspec.Struct, frozen=True, forbid_unknown_fields=True):

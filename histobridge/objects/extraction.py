@@ -83,7 +83,9 @@ def extract_objects(
         )
         polygons, numbers = trace(rims, tile)
         choice = choice[numbers - 1]
-    elif len(choices) > 1 and any(steps.closing or steps.fill_holes for _, steps in groups):
+    elif len(choices) > 1 and any(
+        steps.closing or steps.fill_holes or steps.min_hole for _, steps in groups
+    ):
         # Closing and filling may have spread one class over another. The smaller object wins.
         polygons, numbers = trace(_numbered(polygons, pixel_grid), tile)
         smallest = np.array([steps.min_area for _, steps in groups] + [0] * len(choices))

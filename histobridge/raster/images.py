@@ -104,7 +104,9 @@ def _open_tiff(path: Path, blank: int) -> StoredImage:
     tiff = None
     try:
         tiff = tifffile.TiffFile(path)
-        series = max(tiff.series, key=lambda each: each.keyframe.size, default=None)
+        # After its first series an SVS has only the label and macro, which name the patient.
+        candidates = tiff.series[:1] if tiff.is_svs else tiff.series
+        series = max(candidates, key=lambda each: each.keyframe.size, default=None)
         if series is None or complaints.broken:
             raise InputError(path, "the file is cut short", DAMAGED_FIX)
         tiff.filehandle.set_lock(True)

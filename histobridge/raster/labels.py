@@ -26,9 +26,10 @@ def has_class(annotations: Annotations, names: Iterable[str]) -> Pixels:
     """Which objects have one of these classes, in any spelling, or lie in a layer of that Id."""
     keys = {class_key(name) for name in names}
     wanted = {name for name in set(annotations.classes) if class_key(name) in keys}
+    layers = keys - {class_key(name) for name in wanted}
     return np.array(
         [
-            name in wanted or layer in keys
+            name in wanted or layer in layers
             for name, layer in zip(annotations.classes, annotations.layers, strict=True)
         ],
         bool,

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import hashlib
+import logging
 import math
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -16,22 +18,27 @@ import openslide
 from PIL import Image
 
 from histobridge.errors import InputError, UsageError
-from histobridge.files import StrPath, as_paths, files_in, require_file
+from histobridge.files import StrPath, as_paths, files_in, require_file, stem_of
 from histobridge.raster.grid import Grid, Pixels, Window, mosaic
 from histobridge.raster.images import StoredImage, open_image
 from histobridge.raster.levels import DAMAGED_FIX, Level, TileCache, level_scale
 from histobridge.raster.scheduler import map_ahead
 from histobridge.slide_info import SlideInfo, plausible_mpp
 
+PICTURE_SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp")
 SLIDE_SUFFIXES = (
     *(".svs", ".tif", ".tiff", ".btf", ".tf8", ".ndpi", ".scn", ".mrxs", ".vms", ".vmu"),
-    *(".bif", ".svslide", ".czi", ".dcm", ".qptiff", ".jpg", ".jpeg", ".png", ".bmp"),
+    *(".bif", ".svslide", ".czi", ".dcm", ".qptiff"),
+    *PICTURE_SUFFIXES,
 )
 WHITE = np.full(3, 255, np.uint8)
 
 # A level this much coarser than asked for is used rather than the next, which is 4 times the work.
 _LEVEL_TOLERANCE = 1.02
 _SOURCE_PIXELS_PER_READ = 4096
+_WHOLE_FINGERPRINT_BYTES = 64 << 20
+
+log = logging.getLogger(__name__)
 
 
 def find_slides(paths: StrPath | Iterable[StrPath]) -> list[Path]:
@@ -42,14 +49,33 @@ def find_slides(paths: StrPath | Iterable[StrPath]) -> list[Path]:
             raise InputError(path, "no such file or folder", "Check the path")
         slides = [path]
         if path.is_dir():
-            slides = files_in(path, SLIDE_SUFFIXES)
-            slides = [slide for slide in slides if not slide.name.endswith(".mask.ome.tif")]
+            slides = _without_companions(files_in(path, SLIDE_SUFFIXES))
         if not slides:
             fix = "Give the folder that holds the slide files themselves"
             raise InputError(path, "there are no slides in this folder", fix)
         for slide in slides:
             found.setdefault(slide.resolve(), slide)
     return list(found.values())
+
+
+def _without_companions(files: list[Path]) -> list[Path]:
+    """Leave out our masks, thumbnails named like a scan, and all but one file of a DICOM slide."""
+    files = [path for path in files if not path.name.endswith(".mask.ome.tif")]
+    scans = {stem_of(path) for path in files if path.suffix.lower() not in PICTURE_SUFFIXES}
+    slides: dict[object, Path] = {}
+    for path in files:
+        if path.suffix.lower() in PICTURE_SUFFIXES and stem_of(path) in scans:
+            log.info("%s is taken for the thumbnail of the slide with that name.", path)
+        else:
+            slides.setdefault(_dicom_series(path) or path, path)
+    return list(slides.values())
+
+
+def _dicom_series(path: Path) -> str | None:
+    if path.suffix.lower() == ".dcm":
+        with suppress(openslide.OpenSlideError), openslide.OpenSlide(path) as slide:
+            return slide.properties.get("dicom.SeriesInstanceUID")
+    return None
 
 
 def open_slide(path: StrPath, *, cache: TileCache | None = None) -> Slide:
@@ -155,7 +181,7 @@ class Slide:
         return self.view(grid).read(grid.window), grid
 
     def fingerprint(self) -> str:
-        """Tells a slide under another name, from samples of its bytes. It reveals nothing."""
+        """Tells a slide under another name, and reveals nothing. Large files are sampled."""
         path = self.info.path
         # An MRXS file is only a preview; the slide is in the folder beside it.
         if self.info.vendor == "mirax":
@@ -163,7 +189,9 @@ class Slide:
         size = path.stat().st_size
         digest = hashlib.sha256(str(size).encode())
         with path.open("rb") as file:
-            for offset in range(0, size, max(size // 64, 1 << 16)):
+            for offset in range(
+                0, size, 1 << 16 if size <= _WHOLE_FINGERPRINT_BYTES else size // 256
+            ):
                 file.seek(offset)
                 digest.update(file.read(1 << 16))
         return digest.hexdigest()[:32]

@@ -101,7 +101,7 @@ def segment(
         raise OutputError(out, "this is a file", "Give --out a folder")
     (scoring or Scoring()).classes_among(model.classes)
     groups = as_request(cleanup).groups(model.classes, model.card.cleanup)
-    settings = Settings(groups, Tiling(tile, margin), keep_glass, sections)
+    settings = Settings(groups, Tiling(tile, margin), keep_glass or model.card.keep_glass, sections)
     record = _new_record(model, settings, roi, slide_mpp)
     target = _checked_target(into, paths, path_map) if into else None
 

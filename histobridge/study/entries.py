@@ -19,6 +19,7 @@ from histobridge.raster.tissue import find_sections, find_tissue
 from histobridge.study.manifest import EXCLUDED_CLASS, Study, StudySlide
 
 _PREVIEW_SIDE = 1600
+_MOST_ON_GLASS = 0.05
 _SHADE = (90, 90, 90)
 
 
@@ -50,6 +51,10 @@ def write_entry(
             f"{len(sections) - len(bare)} tissue section(s) with annotations, "
             f"and ignored in {len(bare)} other(s)."
         )
+    entry.objects_on_glass = _lie_on_glass(labels.objects.geometries, sections, entry)
+    if entry.objects_on_glass:
+        sections = np.array([shapely.box(0, 0, entry.width, entry.height)])
+        rule += " Objects lie on what looks like glass, so no glass will be skipped."
     labels = replace(labels, objects=replace(labels.objects, colors=study.manifest.colors))
     grid = slide.grid(mpp)
     raster = labels.raster(
@@ -63,6 +68,13 @@ def write_entry(
     write_annotations(Annotations.of(sections, classes="Tissue"), study.tissue_path(entry))
     write_bytes(study.preview_path(entry), _preview(study, entry, slide, labels))
     return rule
+
+
+def _lie_on_glass(objects: Geometries, sections: Geometries, entry: StudySlide) -> bool:
+    points = shapely.point_on_surface(objects)
+    points = points[shapely.intersects(shapely.box(0, 0, entry.width, entry.height), points)]
+    _, in_tissue = shapely.STRtree(points).query(sections, predicate="intersects")
+    return len(set(in_tissue)) < (1 - _MOST_ON_GLASS) * len(points)
 
 
 def _without_objects(sections: Geometries, objects: Geometries) -> Geometries:

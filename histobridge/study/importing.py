@@ -164,6 +164,7 @@ def _describe(
         mpp=mpp,
         mpp_source=mpp_source,
         patient=earlier.patient if earlier else None,
+        objects_on_glass=earlier.objects_on_glass if earlier else False,
         split=earlier.split if earlier else "train",
         unannotated="sparse" if options.sparse else "sections" if labels.region is None else "roi",
         rank=list(options.rank),

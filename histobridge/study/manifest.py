@@ -36,6 +36,8 @@ class StudySlide(msgspec.Struct, kw_only=True):
     split: Literal["train", "validation"] = "train"
     unannotated: Literal["roi", "sections", "sparse"]
     """Where unannotated tissue is background: in the ROI, in annotated sections, or nowhere."""
+    objects_on_glass: bool = False
+    """Then its tissue is the whole slide, and a model trained on it does not skip glass."""
     rank: list[str] = []
     counts: dict[str, int] = {}
     areas: dict[str, float] = {}

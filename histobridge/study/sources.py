@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
-from histobridge.annotations import Annotations, Color
+from histobridge.annotations import Annotations, Color, as_names
 from histobridge.errors import FileError, InputError
 from histobridge.files import StrPath, stem_of
 from histobridge.formats import annotation_file_for, read_annotations
@@ -21,7 +21,7 @@ from histobridge.study.manifest import Study, StudySlide
 log = logging.getLogger(__name__)
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(kw_only=True)
 class ImportOptions:
     """The keyword arguments of every importer. Each is the flag of the same name."""
 
@@ -38,6 +38,9 @@ class ImportOptions:
     patients: StrPath | None = None
     patient_pattern: str | None = None
     force: bool = False
+
+    def __post_init__(self) -> None:
+        self.ignore, self.rank = as_names(self.ignore), as_names(self.rank)
 
 
 @dataclass

@@ -118,6 +118,7 @@ def _new_job(study: Study, request: Request, training: list[Part], validation: l
         colors=study.manifest.colors,
         mpp=plan.mpp,
         networks={},
+        keep_glass=any(slide.objects_on_glass for slide in study.slides),
         boundary=plan.boundary,
         cleanup=[candidates[0] for candidates in plan.cleanup],
         detections=plan.detections,

@@ -195,9 +195,9 @@ def _groups(shapes: dict[str, ClassShape], per_class: bool) -> list[list[str]]:
 def _candidates(shapes: list[ClassShape], mpp: float, boundary: int) -> list[Cleanup]:
     small = min(float(np.percentile(shape.area, 5)) for shape in shapes)
     if not shapes[0].is_compact:
-        # Regions keep their outlines and holes. Only specks go.
+        # Regions keep their outlines and holes. Only specks go, and the holes that they leave.
         speck = min(small / 4, (16 * mpp) ** 2)
-        return [Cleanup(min_area=round(speck, 1)), Cleanup()]
+        return [Cleanup(min_area=round(speck, 1), min_hole=round(speck, 1)), Cleanup()]
     solid = all(shape.has_holes.mean() < 0.02 for shape in shapes)
     if boundary:
         return [

@@ -185,3 +185,14 @@ def test_overlaps_with_a_huge_polygon_equal_plain_intersections():
     found = np.zeros_like(expected)
     found[rows, columns] = areas
     np.testing.assert_allclose(found, expected, atol=1e-6)
+
+
+def test_a_thumbnail_beside_the_reference_is_not_its_slide(tmp_path):
+    truth = annotate(tmp_path / "t.xml", ("A", disc(20, 20, 9)), ("A", disc(300, 20, 9)))
+    Image.new("RGB", (50, 50)).save(tmp_path / "t.jpg")
+    assert (
+        evaluate(annotate(tmp_path / "p.xml", ("A", disc(20, 20, 9))), truth)
+        .pooled.classes["A"]
+        .recall
+        == 0.5
+    )

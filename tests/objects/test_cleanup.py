@@ -165,3 +165,12 @@ def test_each_step_has_a_flag_that_can_be_limited_to_a_class(cli, tmp_path):
     )
     found = histobridge.read_annotations(tmp_path / "a.geojson")
     assert found.classes.tolist() == ["1", "2"] and not found.geometries[0].interiors
+
+
+def test_a_speck_of_one_region_leaves_no_hole_in_another(tmp_path):
+    sheet, speck, patch = shapely.box(0, 0, 600, 600), disc(100, 100, 8), disc(400, 400, 60)
+    found = glomeruli(
+        tmp_path, (1, sheet), (2, speck), (2, patch), cleanup=Cleanup(min_area=500, min_hole=500)
+    )
+    assert found.classes.tolist() == ["1", "2"] and len(found.geometries[0].interiors) == 1
+    assert shapely.area(found.geometries).sum() * 4 == sheet.area

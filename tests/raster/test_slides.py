@@ -8,7 +8,7 @@ from PIL import Image
 from histobridge import InputError, open_slide
 from histobridge.raster.grid import Window, mosaic
 from histobridge.raster.levels import TileCache
-from histobridge.raster.slides import WHITE, Slide, _openslide_image
+from histobridge.raster.slides import WHITE, Slide, _openslide_image, find_slides
 from tests.helpers import write_slide
 
 REAL = [
@@ -153,3 +153,11 @@ def test_the_working_grid_reads_stored_pixels_and_still_spans_the_slide(data):
         corner = slide.view(grid).read(Window(3800, 2700, 227, 229))
     np.testing.assert_array_equal(corner, tifffile.imread(path, level=1)[2700:, 3800:])
     assert grid.box(grid.window).bounds == pytest.approx((0, 0, 16110, 11716))
+
+
+def test_a_folder_gives_each_slide_once(data, tmp_path):
+    scan = write_slide(tmp_path / "a.tif", texture(64, 64))
+    for name in ("a.jpg", "b.JPG", "a.mask.ome.tif", "._a.tif"):
+        Image.fromarray(texture(8, 8)).save(tmp_path / name)
+    assert find_slides([tmp_path, scan]) == [scan, tmp_path / "b.JPG"]
+    assert len(find_slides(data / "formats/slides/dicom_tiny")) == 1

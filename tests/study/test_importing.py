@@ -61,7 +61,7 @@ def test_unannotated_tissue_is_background_in_a_region_of_interest(two_sections, 
         ("Area", shapely.box(0, 0, 600, 100)),
         ("Fold", shapely.box(50, 0, 90, 90)),
     )
-    import_xml(two_sections, study, roi="area", ignore=["fold"])
+    import_xml(two_sections, study, roi="area", ignore="fold")
     assert open_study(study).classes == ["A"]
     assert mask_of(study)[[50, 50, 50, 200], [40, 60, 500, 100]].tolist() == [1, 255, 0, 255]
 

@@ -2,6 +2,7 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
+import shapely
 import torch
 
 import histobridge
@@ -278,3 +279,11 @@ def test_calibration_takes_the_weights_bias_out_of_the_output():
             for p in candidates
         ]
         assert candidates[np.argmin(losses)] == pytest.approx(expected, abs=0.005)
+
+
+def test_a_class_that_looks_like_glass_is_not_skipped_as_glass(small, tmp_path):
+    slide = write_slide(tmp_path / "s.tif", painted(600, 200, (shapely.box(0, 0, 90, 200), TISSUE)))
+    annotate(slide.with_suffix(".xml"), *(("Space", disc(x, 100, 30)) for x in (200, 350, 500)))
+    import_xml(slide, tmp_path / "study")
+    model = train(tmp_path / "study", tmp_path / "model", steps=1, **small)
+    assert histobridge.segment(slide, model, tmp_path / "out").results.record.settings["keep_glass"]
