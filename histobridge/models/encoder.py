@@ -7,6 +7,7 @@ from monai.networks.nets import ResNet
 from safetensors import SafetensorError
 from safetensors.torch import load_file
 from torch import Tensor, nn
+from torch.nn.functional import avg_pool2d
 
 from histobridge.errors import HistobridgeError, InputError
 from histobridge.files import StrPath, require_file
@@ -22,7 +23,8 @@ log = logging.getLogger(__name__)
 class ResNetEncoder(ResNet):
     """Gives the stem's features, at stride 2, and those of each stage, at 4, 8 and so on."""
 
-    def __init__(self, stages: int) -> None:
+    def __init__(self, stages: int, *, antialias: bool = False) -> None:
+        """`antialias` blurs before strides 16 and 32, so a shift by 8 pixels changes little."""
         if stages not in (2, 3, 4):
             raise ValueError("stages must be 2, 3 or 4")
         super().__init__(
@@ -34,6 +36,7 @@ class ResNetEncoder(ResNet):
             feed_forward=False,
             bias_downsample=False,
         )
+        self.antialias = antialias
         self.widths = [_WIDTHS[0], *_WIDTHS[:stages]]
         for unused in range(stages + 1, 5):
             delattr(self, f"layer{unused}")
@@ -51,9 +54,15 @@ class ResNetEncoder(ResNet):
         features = [self.act(self.bn1(self.conv1(image)))]
         deep = self.maxpool(features[0])
         for stage in range(1, len(self.widths)):
+            deep = _blurred(deep) if self.antialias and stage > 2 else deep
             deep = getattr(self, f"layer{stage}")(deep)
             features.append(deep)
         return features
+
+
+def _blurred(features: Tensor) -> Tensor:
+    """The binomial 3×3 filter, as two 2×2 means."""
+    return avg_pool2d(avg_pool2d(features, 2, 1, 1, count_include_pad=False), 2, 1)
 
 
 def load_encoder_weights(network: nn.Module, source: StrPath | None) -> str:

@@ -11,7 +11,7 @@ _WIDTH_AT_STRIDE = {2: 16, 4: 32, 8: 64, 16: 96, 32: 128}
 class ResNetFPN(nn.Module):
     def __init__(self, channels: int, stages: int = 3, output_stride: int = 4) -> None:
         super().__init__()
-        self.encoder = ResNetEncoder(stages)
+        self.encoder = ResNetEncoder(stages, antialias=True)
         self.stride = 2 ** (stages + 1)
         if output_stride not in (2, 4, 8):
             raise ValueError("output_stride must be 2, 4 or 8")

@@ -149,9 +149,9 @@ def _probability_sums(polygons: Geometries, source: Raster, channels: int, tile:
         numbers = numbered.read(window)
         if is_uniform(numbers) and not numbers[0, 0]:
             return np.empty(0, int), np.empty((0, channels))
-        inside = numbers > 0
-        present, local = np.unique(numbers[inside], return_inverse=True)
-        pixels = source.read(window)[inside]
+        inside = np.flatnonzero(numbers > 0)
+        present, local = np.unique(numbers.take(inside), return_inverse=True)
+        pixels = source.read(window).reshape(-1, channels).take(inside, axis=0)
         return present - 1, np.stack(
             [np.bincount(local, each, len(present)) for each in pixels.T], 1
         )

@@ -1,5 +1,6 @@
 """Pixels to polygons: the exact inverse of rasterising."""
 
+from collections.abc import Iterator
 from functools import partial
 from itertools import chain
 
@@ -9,11 +10,13 @@ from rasterio import features
 
 from histobridge.groups import touching_groups
 from histobridge.progress import track
-from histobridge.raster.grid import Geometries, Pixels, Raster, Window, content_window, is_uniform
+from histobridge.raster.grid import Geometries, Pixels, Raster, Window, is_uniform
 from histobridge.raster.rasterizing import GDAL_LOCK
 from histobridge.raster.scheduler import map_ahead
 
 TILE = 1024
+# An empty strip of this many pixels is worth cutting out.
+_WORTH_A_CUT = 2000
 
 
 def trace(raster: Raster, tile: int = TILE) -> tuple[Geometries, Pixels]:
@@ -36,22 +39,52 @@ def trace(raster: Raster, tile: int = TILE) -> tuple[Geometries, Pixels]:
 
 def trace_array(labels: Pixels, x: int = 0, y: int = 0) -> tuple[Geometries, Pixels]:
     """Trace an array whose first pixel is at (x, y)."""
-    content = content_window(labels)
-    if not content.area:
-        return np.empty(0, object), np.empty(0, np.int64)
-    labels = labels[content.y : content.bottom, content.x : content.right]
     labels = labels.astype(np.uint8 if labels.dtype in (bool, np.uint8) else np.int32)
+    whole = Window(0, 0, labels.shape[1], labels.shape[0])
+    blocks = list(_occupied_blocks(labels, whole))
+    if not blocks:
+        return np.empty(0, object), np.empty(0, np.int64)
+    if (
+        sum(block.height + 1 for block in blocks) * max(block.width for block in blocks)
+        > whole.area
+    ):
+        blocks = [whole]
+    # Each call to GDAL is costly too, so the blocks are stacked, with an empty row between them.
+    tops = np.cumsum([0, *(block.height + 1 for block in blocks)])
+    stack = np.zeros((tops[-1], max(block.width for block in blocks)), labels.dtype)
+    for top, block in zip(tops, blocks, strict=False):
+        stack[top : top + block.height, : block.width] = labels[block.within(whole)]
     with GDAL_LOCK:
-        shapes = list(features.shapes(labels, labels != 0, connectivity=4))
+        shapes = list(features.shapes(stack, stack != 0, connectivity=4))
     rings = [ring for shape, _ in shapes for ring in shape["coordinates"]]
     points = np.fromiter(chain.from_iterable(chain.from_iterable(rings)), float).reshape(-1, 2)
-    points += (x + content.x, y + content.y)
+    shifts = np.array([(x + b.x, y + b.y - top) for top, b in zip(tops, blocks, strict=False)])
+    points += shifts[np.searchsorted(tops, points[:, 1], side="right") - 1]
     offsets = (
         np.cumsum([0, *map(len, rings)]),
         np.cumsum([0, *(len(shape["coordinates"]) for shape, _ in shapes)]),
     )
     polygons = shapely.from_ragged_array(shapely.GeometryType.POLYGON, points, offsets)
     return shapely.normalize(polygons), np.array([value for _, value in shapes], np.int64)
+
+
+def _occupied_blocks(labels: Pixels, place: Window) -> Iterator[Window]:
+    """Cut along wide empty strips, because GDAL takes as long over an empty pixel as over any."""
+    part = labels[place.y : place.bottom, place.x : place.right]
+    rows, columns = (np.flatnonzero(part.any(axis=axis)) for axis in (1, 0))
+    if not len(rows):
+        return
+    rows, columns = rows + place.y, columns + place.x
+    content = Window.around(columns[0], rows[0], columns[-1] + 1, rows[-1] + 1)
+    for axis, used, breadth in ((1, rows, content.width), (0, columns, content.height)):
+        runs = np.split(used, np.flatnonzero((np.diff(used) - 1) * breadth >= _WORTH_A_CUT) + 1)
+        if len(runs) > 1:
+            for run in runs:
+                bounds = list(content.bounds)
+                bounds[axis], bounds[axis + 2] = run[0], run[-1] + 1
+                yield from _occupied_blocks(labels, Window.around(*bounds))
+            return
+    yield content
 
 
 def reading_order(polygons: Geometries, values: Pixels) -> Pixels:

@@ -64,3 +64,14 @@ def test_fitted_tiles_cover_each_wanted_cell_once(seed, longest):
         assert max(tile.shape) <= longest
         covered[tile.y : tile.bottom, tile.x : tile.right] += 1
     assert covered.max() <= 1 and covered[wanted].all()
+
+
+def test_scattered_objects_are_traced_exactly():
+    mask = np.zeros((700, 900), np.uint8)
+    for x, y, side in np.random.default_rng(0).integers(1, (900, 700, 40), (25, 3)):
+        mask[y : y + side, x : x + side] = 1
+    polygons, values = trace(ArrayRaster(mask))
+    assert len(polygons) == ndimage.label(mask)[1]
+    np.testing.assert_array_equal(
+        PolygonRaster(polygons, values, Grid(900, 700)).read(Grid(900, 700).window), mask
+    )
