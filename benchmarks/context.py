@@ -15,7 +15,7 @@ ONE_LOCATION = {"patch": 16, "batch": 32}
 def main():
     options = argparse.ArgumentParser(description=__doc__)
     options.add_argument("--variants", default="ABCDEG")
-    options.add_argument("--minutes", type=float, default=1, help="for each model")
+    options.add_argument("--minutes", type=float, default=2, help="for each model")
     arguments = options.parse_args()
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)

@@ -1,6 +1,6 @@
 """Time reading large annotation files, beside the usual ways of reading them in Python.
 
-    python benchmarks/formats.py [--objects 100000]
+    python -m benchmarks.formats [--objects 100000]
 
 Each reader runs in a fresh process, timed after its imports, and must end with the same number
 of objects and the same total area. With paquo installed and PAQUO_QUPATH_DIR naming a QuPath,

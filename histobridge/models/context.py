@@ -88,6 +88,10 @@ class ContextNet(nn.Module):
         self.trunks = nn.ModuleList(Trunk(layers, hidden, scales, dropout) for _ in range(count))
         both_ways = isinstance(order, str) and order.lower() == "bidirectional"
         self.lstm = nn.LSTM(hidden, hidden, bidirectional=both_ways) if variant in "GJ" else None
+        # Forget gates start open, or the first scale hardly reaches the output to be learned from.
+        for name, bias in self.lstm.named_parameters() if self.lstm else ():
+            if name.startswith("bias_ih"):
+                nn.init.constant_(bias[hidden : 2 * hidden], 2)
         fused = len(factors) if variant in "FI" else 2 if self.lstm and both_ways else 1
         self.head = nn.Conv2d(fused * hidden, channels, 1)
 

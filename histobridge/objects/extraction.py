@@ -149,12 +149,18 @@ def _probability_sums(polygons: Geometries, source: Raster, channels: int, tile:
         numbers = numbered.read(window)
         if is_uniform(numbers) and not numbers[0, 0]:
             return np.empty(0, int), np.empty((0, channels))
-        inside = np.flatnonzero(numbers > 0)
-        present, local = np.unique(numbers.take(inside), return_inverse=True)
-        pixels = source.read(window).reshape(-1, channels).take(inside, axis=0)
-        return present - 1, np.stack(
-            [np.bincount(local, each, len(present)) for each in pixels.T], 1
-        )
+        # Runs of one object along a row are summed first, which leaves little to sort.
+        flat = numbers.ravel()
+        starts = np.append(0, np.flatnonzero(flat[1:] != flat[:-1]) + 1)
+        inside = flat[starts] > 0
+        present, local = np.unique(flat[starts][inside], return_inverse=True)
+        channel_sums = [
+            np.bincount(
+                local, np.add.reduceat(each.ravel(), starts, dtype=np.uint32)[inside], len(present)
+            )
+            for each in np.moveaxis(source.read(window), 2, 0)
+        ]
+        return present - 1, np.stack(channel_sums, axis=1)
 
     sums = np.zeros((len(polygons), channels))
     for rows, part in map_ahead(tile_sums, source.grid.window.tiles(tile)):

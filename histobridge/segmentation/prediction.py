@@ -75,14 +75,16 @@ def foreground_probabilities(logits: Pixels, allowed: Pixels) -> Pixels | None:
     others = len(logits) - 1
     # Most pixels are ruled out without an exponential.
     candidates = allowed & (logits[1:].max(axis=0) + math.log(others) > logits[0])
-    if not candidates.any():
+    count = np.count_nonzero(candidates)
+    if not count:
         return None
-    chosen = np.stack([channel[candidates] for channel in logits])
-    odds = np.exp(chosen - chosen.max(axis=0))
-    probabilities = odds / odds.sum(axis=0)
-    pixels = np.zeros((*candidates.shape, others), np.uint8)
+    # Picking pixels out pays only while they are few.
+    chosen = np.flatnonzero(candidates) if count < candidates.size / 4 else slice(None)
+    odds = logits.reshape(len(logits), -1)[:, chosen]
+    odds = np.exp(odds - odds.max(axis=0))
+    total = odds.sum(axis=0)
+    odds *= 255 / total * ((2 * odds[0] < total) & candidates.ravel()[chosen])
+    pixels = np.zeros((candidates.size, others), np.uint8)
     for channel in range(others):
-        pixels[..., channel][candidates] = (probabilities[channel + 1] * 255 + 0.5) * (
-            probabilities[0] < 0.5
-        )
-    return pixels
+        pixels[chosen, channel] = odds[channel + 1] + 0.5
+    return pixels.reshape(*candidates.shape, others)

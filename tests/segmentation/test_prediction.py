@@ -1,0 +1,15 @@
+import numpy as np
+import pytest
+from scipy.special import softmax
+
+from histobridge.segmentation.prediction import foreground_probabilities
+
+
+@pytest.mark.parametrize("background", [0, 6], ids=["dense", "sparse"])
+def test_probabilities_equal_a_plain_softmax(background):
+    rng = np.random.default_rng(0)
+    logits, allowed = rng.normal(0, 2, (4, 30, 40)).astype(np.float32), rng.random((30, 40)) < 0.9
+    logits[0] += background
+    expected = softmax(logits, axis=0)
+    expected = np.moveaxis(expected[1:] * (allowed & (expected[0] < 0.5)), 0, 2)
+    np.testing.assert_allclose(foreground_probabilities(logits, allowed), expected * 255, atol=0.51)
