@@ -81,7 +81,9 @@ def _clipped(
     rows, areas = shapely.STRtree(ignored).query(geometries, predicate="intersects")
     for row in np.unique(rows):
         start, stop = np.searchsorted(rows, [row, row + 1])
-        geometries[row] = geometries[row].difference(shapely.union_all(ignored[areas[start:stop]]))
+        geometries[row] = shapely.difference(
+            geometries[row], shapely.union_all(ignored[areas[start:stop]])
+        )
     clipped = replace(objects, geometries=geometries)
     return clipped[shapely.area(geometries) > 1e-6]
 
