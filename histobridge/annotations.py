@@ -194,5 +194,5 @@ def class_key(name: str) -> str:
 
 
 def as_names(names: str | Iterable[str]) -> list[str]:
-    """One class or several, as a list."""
+    """One name or several, as a list."""
     return [names] if isinstance(names, str) else list(names)

@@ -12,6 +12,7 @@ from histobridge.annotations import Annotations
 from histobridge.errors import FileError, InputError
 from histobridge.files import StrPath, require_file
 from histobridge.formats import ANNOTATION_SUFFIXES, read_annotations
+from histobridge.formats.classes import UNCLASSIFIED_LABEL
 
 Description = dict[str, Any]
 
@@ -51,7 +52,7 @@ def _objects(annotations: Annotations) -> Description:
         rows = annotations.classes == name
         classes.append(
             {
-                "class": name or "Unclassified",
+                "class": name or UNCLASSIFIED_LABEL,
                 "colour": "#{:02X}{:02X}{:02X}".format(*annotations.color_of(name))
                 if name
                 else None,
@@ -119,7 +120,7 @@ def _project(path: Path) -> Description:
     for entry in read_project(path):
         counts, problem = {}, None
         try:
-            counts = dict(Counter(name or "Unclassified" for name in entry.read().classes))
+            counts = dict(Counter(name or UNCLASSIFIED_LABEL for name in entry.read().classes))
         except FileError as error:
             problem = error.cause
         images.append(

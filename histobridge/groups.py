@@ -29,11 +29,9 @@ def group_roots(count: int, first: Rows, second: Rows) -> Rows:
     return root
 
 
-def touching_groups(
-    geometries: NDArray[Any], values: NDArray[Any] | None = None, *, distance: float = 0
-) -> list[Rows]:
-    """Groups of geometries that touch, or come within `distance`, and have the same value."""
-    first, second = near_pairs(geometries, distance)
+def touching_groups(geometries: NDArray[Any], values: NDArray[Any] | None = None) -> list[Rows]:
+    """Groups of geometries that touch and have the same value."""
+    first, second = near_pairs(geometries)
     same = slice(None) if values is None else values[first] == values[second]
     return linked_groups(len(geometries), first[same], second[same])
 

@@ -22,15 +22,8 @@ def command(
     ] = None,
     slides: options.SlideFolder = None,
     renames: options.Renames = None,
-    class_from: Annotated[
-        str,
-        Option(
-            metavar="auto|layer|attribute|text|name|id|color", help="Where the file keeps classes."
-        ),
-    ] = "auto",
-    offset: Annotated[
-        str, Option(metavar="X,Y", help="Pixels to add to every position, as after cropping.")
-    ] = "0,0",
+    class_from: options.ClassFrom = "auto",
+    offset: options.Offset = "0,0",
     path_map: options.PathMap = None,
     force: options.Force = False,
 ) -> None:

@@ -92,20 +92,21 @@ def slides_for(paths: dict[str, tuple[Path, Path]], given: Path | None) -> dict[
         path = candidates.get(class_key(stem_of(files[1])))
         if path is None or any(path.samefile(file) for file in files):
             continue
-        if given or _could_be_slide_of(path, files[1]):
-            slides[name] = slide_info(path)
+        if info := slide_info(path) if given else _as_slide_of(path, files[1]):
+            slides[name] = info
     return slides
 
 
-def _could_be_slide_of(image: Path, truth: Path) -> bool:
+def _as_slide_of(image: Path, truth: Path) -> SlideInfo | None:
     """An image that merely has the same stem may be a thumbnail, which would clip the objects."""
     with suppress(InputError):
         info = slide_info(image)
         if info.vendor or truth.name.lower().endswith(MASK_SUFFIXES):
-            return True
+            return info
         corners = shapely.bounds(read_annotations(truth).geometries)[:, :2]
-        return bool((corners < (info.width, info.height)).all())
-    return False
+        if (corners < (info.width, info.height)).all():
+            return info
+    return None
 
 
 def read_pair(

@@ -13,6 +13,7 @@ from histobridge.formats import (
     read_annotations,
     unnamed_layer_class,
 )
+from histobridge.formats.classes import UNCLASSIFIED_LABEL
 from histobridge.raster.labels import REGION_CLASS, has_class
 from histobridge.slide_info import SlideInfo
 
@@ -47,7 +48,7 @@ def resolve_roi(
 def check_classes(path: StrPath, sets: Sequence[Annotations], named: Mapping[str, object]) -> None:
     """Refuse a flag that names a class which no set has: a typing error must not pass."""
     names = list(dict.fromkeys(name for each in sets for name in each.class_names))
-    known = {class_key(name) for name in (*names, "Unclassified")}
+    known = {class_key(name) for name in (*names, UNCLASSIFIED_LABEL)}
     known |= {layer for each in sets for layer in set(each.layers)}
     for flag, value in named.items():
         for name in (

@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING
 import msgspec
 import shapely
 
-from histobridge.annotations import Annotations
+from histobridge.annotations import Annotations, as_names
 from histobridge.errors import FileError, HistobridgeError, InputError, OutputError, UsageError
 from histobridge.files import StrPath, digest, exclusive
 from histobridge.formats import annotation_file_for, read_annotations
@@ -81,10 +81,7 @@ def segment(
     A second call adds to `out` and skips what is finished. A slide that fails is listed in the
     result, unless every slide fails, which raises.
     """
-    wanted = {
-        "geojson",
-        *(name.lower() for name in ([exports] if isinstance(exports, str) else exports)),
-    }
+    wanted = {"geojson", *(name.lower() for name in as_names(exports))}
     if unknown := wanted - set(EXPORTS):
         raise UsageError(f"--export takes {', '.join(EXPORTS)}, not '{min(unknown)}'.")
     limits = {
@@ -99,7 +96,8 @@ def segment(
     paths, out = find_slides(slides), Path(out)
     if out.is_file():
         raise OutputError(out, "this is a file", "Give --out a folder")
-    (scoring or Scoring()).classes_among(model.classes)
+    scoring = scoring or Scoring()
+    scoring.classes_among(model.classes)  # a mistyped class fails now, not after segmenting
     groups = as_request(cleanup).groups(model.classes, model.card.cleanup)
     settings = Settings(groups, Tiling(tile, margin), keep_glass or model.card.keep_glass, sections)
     record = _new_record(model, settings, roi, slide_mpp)
@@ -115,7 +113,7 @@ def segment(
             from histobridge.report.pages import write_pages
 
             redraw = {slide.name for slide in result.segmented}
-            result.report = write_pages(ledger.results, scoring or Scoring(), redraw)
+            result.report = write_pages(ledger.results, scoring, redraw)
     return result
 
 

@@ -64,11 +64,9 @@ class Predictor:
     ) -> list[Raster]:
         """Run the experts. Their outputs can be read until `stack` closes."""
         experts: list[Raster] = []
+        finest = slide.slide.working_grid(self.card.mpp)
         for factor in factors:
-            name, grid = (
-                expert_name(factor),
-                slide.slide.working_grid(self.card.mpp).coarser(factor),
-            )
+            name, grid = expert_name(factor), finest.coarser(factor)
             store = stack.enter_context(TileStore(grid, np.zeros(2, np.uint8)))
             network, runtime = self.card.networks[name], self.runtimes[name]
             predict(
