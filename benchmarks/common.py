@@ -37,3 +37,18 @@ def histobridge(*arguments):
 
 def scores(predicted, truth, *flags):
     return json.loads(histobridge("evaluate", predicted, truth, "--json", *flags)[2])
+
+
+def helper(module, *arguments):
+    """In another process, because a child's peak memory is never counted below its parent's."""
+    return timed(sys.executable, "-W", "ignore", "-m", f"benchmarks.{module}", *arguments)[2]
+
+
+def print_row(*cells):
+    print("|", " | ".join(map(str, cells)), "|", flush=True)
+
+
+def print_header(*titles):
+    print()
+    print_row(*titles)
+    print("|---" * len(titles) + "|")

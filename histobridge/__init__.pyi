@@ -19,6 +19,7 @@ from .raster.slides import open_slide as open_slide
 from .report.pages import write_report as write_report
 from .report.sclerosis import Scoring as Scoring
 from .results import open_results as open_results
+from .reviewing.cohort import review as review
 from .segmentation.cohort import segment as segment
 from .study.from_masks import import_masks as import_masks
 from .study.from_qupath import import_qupath as import_qupath
@@ -27,4 +28,5 @@ from .study.from_xml import write_layer_table as write_layer_table
 from .study.manifest import open_study as open_study
 from .training.folds import cross_validate as cross_validate
 from .training.robustness import noise_test as noise_test
+from .training.training import plan as plan
 from .training.training import train as train

@@ -161,7 +161,7 @@ def _results(path: Path) -> Description:
     from histobridge.results import open_results
 
     record = open_results(path).record
-    fields = ("name", "status", "mpp", "counts", "warnings", "error")
+    fields = ("name", "status", "mpp", "review_status", "counts", "flags", "warnings", "error")
     return {
         "kind": "results",
         "model": record.model.name,

@@ -120,27 +120,7 @@ def write_bytes(path: Path, data: bytes, *, backup: bool = False) -> None:
         partial.write_bytes(data)
 
 
-@contextmanager
-def exclusive(folder: Path) -> Iterator[None]:
-    """Keep other runs out of a folder. The system frees the lock if the process is killed."""
-    from filelock import FileLock, Timeout
-
-    is_new = not folder.exists()
-    lock = FileLock(folder / ".lock", timeout=0)
-    try:
-        lock.acquire()
-    except Timeout:
-        raise OutputError(folder, "another run is writing here", "Wait for it to finish") from None
-    try:
-        _sweep(folder)
-        yield
-    finally:
-        lock.release()
-        if is_new and not any(path.name != ".lock" for path in folder.iterdir()):
-            shutil.rmtree(folder, ignore_errors=True)
-
-
-def _sweep(folder: Path) -> None:
+def sweep_partial_files(folder: Path) -> None:
     """Remove files that a killed run left. A staged folder may be a training that still runs."""
     for staging in (*folder.glob(".partial-*"), *folder.glob("*/.partial-*")):
         if all(p.is_file() or p.name.startswith(".partial-") for p in staging.glob("*")):

@@ -9,6 +9,13 @@ from numpy.typing import NDArray
 Rows = NDArray[np.intp]
 
 
+def expand_ranges(starts: Rows, stops: Rows) -> tuple[Rows, Rows]:
+    """Every number of every range, after the row of its range."""
+    lengths = stops - starts
+    rows = np.repeat(np.arange(len(lengths)), lengths)
+    return rows, np.arange(len(rows)) + (stops - np.cumsum(lengths))[rows]
+
+
 def linked_groups(count: int, first: Rows, second: Rows) -> list[Rows]:
     """The rows of each connected group, given the linked pairs, in order of first row."""
     root = group_roots(count, first, second)

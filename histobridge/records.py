@@ -14,7 +14,7 @@ Record = TypeVar("Record")
 
 
 class _Versioned(msgspec.Struct):
-    format_version: int
+    format_version: int = 1
 
 
 def read_record(path: Path, kind: type[Record], version: int, made_by: str) -> Record:
@@ -23,15 +23,18 @@ def read_record(path: Path, kind: type[Record], version: int, made_by: str) -> R
         raise InputError(path.parent, cause, f"Give a folder that `histobridge {made_by}` wrote")
     data = path.read_bytes()
     try:
-        found = msgspec.json.decode(data, type=_Versioned).format_version
-        if found > version:
-            cause = f"its format, version {found}, is newer than this program"
-            raise InputError(path, cause, "Upgrade histobridge")
+        check_version(path, data, version)
         return msgspec.json.decode(data, type=kind)
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
         raise InputError(
             path, f"the file is damaged ({error})", "Restore it from a copy"
         ) from error
+
+
+def check_version(path: Path, data: bytes, version: int) -> None:
+    if (found := msgspec.json.decode(data, type=_Versioned).format_version) > version:
+        cause = f"its format, version {found}, is newer than this program"
+        raise InputError(path, cause, "Upgrade histobridge")
 
 
 def write_record(path: Path, record: object) -> None:

@@ -17,7 +17,24 @@ RECORD = "run.json"
 OBJECT_TABLE = "objects.csv"
 PROJECT_FOLDER = "qupath"
 REPORT_FOLDER = "report"
+CORRECTED_FOLDER = "corrected"
+UNFINISHED_FOLDER = ".unfinished"
 SUFFIXES = {"geojson": ".geojson", "imagescope": ".xml", "mask": ".mask.ome.tif"}
+
+
+Flag = Literal["unlike", "no objects", "no tissue"]
+
+
+class Review(msgspec.Struct, kw_only=True):
+    status: Literal["partly reviewed", "reviewed"]
+    counts: dict[str, int]
+    """Objects that were accepted, edited, reclassified, deleted and added."""
+    confirmed: int
+    """Objects in Reviewed regions, or on a slide that was accepted whole."""
+    source: str
+    was_named: bool
+    """The source came from --annotations, and stands until another does."""
+    is_accepted: bool
 
 
 class Section(msgspec.Struct):
@@ -41,6 +58,15 @@ class SlideOutcome(msgspec.Struct, kw_only=True):
     warnings: list[str] = []
     seconds: float = 0
     in_project: bool = False
+    flags: list[Flag] = []
+    """Why its result is not to be trusted. `warnings` has the same in words."""
+    region: str | None = None
+    """The region of interest, as well-known text."""
+    review: Review | None = None
+
+    @property
+    def review_status(self) -> str:
+        return self.review.status if self.review else "predicted"
 
 
 class ModelSummary(msgspec.Struct):
@@ -79,12 +105,22 @@ class Results:
     def file(self, slide: SlideOutcome, export: str = "geojson") -> Path:
         return self.folder / (slide.name + SUFFIXES[export])
 
-    def slide_path(self, slide: SlideOutcome) -> Path:
-        return Path(os.path.normpath(self.folder.resolve() / slide.path))
+    def corrected_file(self, slide: SlideOutcome) -> Path:
+        return self.folder / CORRECTED_FOLDER / self.file(slide).name
 
-    def objects(self, slide: SlideOutcome) -> Annotations:
+    def resolved(self, stored: str) -> Path:
+        return Path(os.path.normpath(self.folder.resolve() / stored))
+
+    def slide_path(self, slide: SlideOutcome) -> Path:
+        return self.resolved(slide.path)
+
+    def predictions(self, slide: SlideOutcome) -> Annotations:
         """In slide pixels: the file states its own origin."""
         return read_annotations(self.file(slide))
+
+    def objects(self, slide: SlideOutcome) -> Annotations:
+        """As corrected if the slide has a review, and otherwise as predicted."""
+        return read_annotations(self.corrected_file(slide) if slide.review else self.file(slide))
 
 
 def open_results(folder: StrPath) -> Results:

@@ -34,6 +34,7 @@ def command(
     slide_mpp: options.SlideMpp = None,
     mpp: options.MaskMpp = None,
     offset: options.Offset = "0,0",
+    scheduler: options.Scheduler = None,
     force: options.Force = False,
 ) -> None:
     """Make a study from slides with ImageScope XML. ASAP, HALO and NDPA are read too.

@@ -25,6 +25,7 @@ COMMANDS = (
     "segment",
     "evaluate",
     "report",
+    "review",
     "groovy",
 )
 _INTERRUPTED = 130

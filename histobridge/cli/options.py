@@ -5,7 +5,7 @@ from dataclasses import fields
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
-from typer import Option
+from typer import Argument, Option
 
 from histobridge.errors import UsageError
 
@@ -49,6 +49,12 @@ SlideFolder = Annotated[
     Option("--slides", metavar="DIR", help="Look here for slides that have moved."),
 ]
 Device = Annotated[str, Option(metavar="auto|cpu|cuda", help="Where the network runs.")]
+Scheduler = Annotated[
+    str | None,
+    Option(metavar="ADDRESS", help="Send the slides to the workers of a Dask scheduler."),
+]
+ResultsFolder = Annotated[Path, Argument(metavar="DIR", help="A folder made by segment.")]
+Report = Annotated[bool, Option("--report/--no-report", help="Write the HTML report.")]
 ClassFrom = Annotated[
     str,
     Option(metavar="auto|layer|attribute|text|name|id|color", help="Where the file keeps classes."),
@@ -92,6 +98,9 @@ Opening = Annotated[
     float | None, Option(metavar="UM", help="Trim spurs with a disk of this radius.")
 ]
 MinArea = Annotated[float | None, Option(metavar="UM2", help="Drop smaller objects.")]
+MinConfidence = Annotated[
+    float | None, Option(metavar="0..1", help="Drop objects that the model is less sure of.")
+]
 SplitTwo = Annotated[
     float | None, Option(metavar="UM2", help="Split above this deltaArea; 0 never.")
 ]

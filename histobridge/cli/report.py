@@ -1,7 +1,4 @@
-from pathlib import Path
-from typing import Annotated
-
-from typer import Argument, Context
+from typer import Context
 
 import histobridge
 from histobridge.cli import options
@@ -9,7 +6,7 @@ from histobridge.cli import options
 
 def command(
     context: Context,
-    folder: Annotated[Path, Argument(metavar="DIR", help="A folder made by segment.")],
+    folder: options.ResultsFolder,
     sclerotic: options.Sclerotic = None,
     non_sclerotic: options.NonSclerotic = None,
     independent_sections: options.IndependentSections = False,

@@ -13,7 +13,10 @@ def command(
     slides: Annotated[
         list[Path], Argument(metavar="SLIDES...", help="Slides, or folders of them.")
     ],
-    model: Annotated[Path, Option("--model", metavar="MODEL", help="A folder made by train.")],
+    model: Annotated[
+        Path,
+        Option("--model", metavar="MODEL", help="A folder made by train, or with your own ONNX."),
+    ],
     out: Annotated[Path, Option(metavar="DIR", help="The folder of results to make or add to.")],
     export: Annotated[
         list[str] | None,
@@ -37,11 +40,12 @@ def command(
     fill_holes: options.FillHoles = None,
     opening: options.Opening = None,
     min_area: options.MinArea = None,
+    min_confidence: options.MinConfidence = None,
     split_two: options.SplitTwo = None,
     split_three: options.SplitThree = None,
     cleanup_class: options.CleanupClass = None,
     cleanup_per_class: options.CleanupPerClass = False,
-    report: Annotated[bool, Option("--report/--no-report", help="Write the HTML report.")] = True,
+    report: options.Report = True,
     sclerotic: options.Sclerotic = None,
     non_sclerotic: options.NonSclerotic = None,
     independent_sections: options.IndependentSections = False,
@@ -49,6 +53,10 @@ def command(
     tile: Annotated[int | None, Option(metavar="PX", help="The longest side of a tile.")] = None,
     margin: Annotated[int | None, Option(metavar="PX", help="Context around each tile.")] = None,
     device: options.Device = "auto",
+    float32: Annotated[
+        bool, Option("--float32", help="On a CPU, do not use the model's faster int8 graph.")
+    ] = False,
+    scheduler: options.Scheduler = None,
     force: options.Force = False,
 ) -> None:
     """Find a model's objects on whole slides. Run it again to continue or add slides.
@@ -74,11 +82,15 @@ def command(
         report=report,
         scoring=options.scoring(context.params),
         device=device,
+        float32=float32,
+        scheduler=scheduler,
         force=force,
     )
     done = [*result.segmented, *result.skipped]
-    rows = [[s.name, *s.counts.values(), len(s.sections), s.vertices] for s in done]
-    print_rows(["slide", *result.results.record.model.classes, "sections", "vertices"], rows)
+    rows = [[s.name, *s.counts.values(), len(s.sections), s.vertices, s.flags] for s in done]
+    print_rows(
+        ["slide", *result.results.record.model.classes, "sections", "vertices", "flags"], rows
+    )
     counts = counted(segmented=result.segmented, skipped=result.skipped, failed=result.failed)
     print(f"Wrote {out}: {counts}")
     if any(slide.in_project for slide in done):

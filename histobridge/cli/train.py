@@ -1,6 +1,7 @@
+import os
 import tomllib
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
@@ -11,15 +12,22 @@ from histobridge.cli.printing import print_table
 
 def command(
     study: Annotated[Path, Argument(help="A folder made by one of the import commands.")],
-    out: Annotated[Path, Option(metavar="MODEL", help="The model folder to write.")],
+    out: Annotated[Path | None, Option(metavar="MODEL", help="The model folder to write.")] = None,
+    from_model: Annotated[
+        Path | None,
+        Option("--from", metavar="MODEL", help="Fine-tune this model, with its recipe."),
+    ] = None,
+    plan: Annotated[
+        Path | None, Option(metavar="FILE.toml", help="Only write the plan, as a recipe to edit.")
+    ] = None,
     recipe: Annotated[
-        str,
+        str | None,
         Option(
             metavar="NAME|FILE.toml",
-            help="auto, multires-joint, or deeplab, segnet, unet, dilatednet, multires or context, "
-            "each also as NAME-light.",
+            help="auto (the default), multires-joint, or deeplab, segnet, unet, dilatednet, "
+            "multires or context, each also as NAME-light.",
         ),
-    ] = "auto",
+    ] = None,
     changes: Annotated[
         list[str] | None,
         Option("--set", metavar="NAME=VALUE", help="Change a setting of the recipe. Repeatable."),
@@ -45,13 +53,16 @@ def command(
     device: options.Device = "auto",
     force: options.Force = False,
 ) -> None:
-    """Train a model on a study.
+    """Train a model on a study. Ctrl-C keeps the best so far, and the same command goes on.
 
     \b
-    Example:
+    Examples:
       histobridge train study --minutes 5 --out model
+      histobridge train study --from model --minutes 5 --out model-2
+      histobridge train study --plan plan.toml
     """
-    shared = {
+    shared: dict[str, Any] = {
+        "from_model": from_model,
         "recipe": recipe,
         "settings": {key: _value(text) for key, text in options.pairs(changes, "--set").items()},
         "minutes": minutes,
@@ -61,6 +72,12 @@ def command(
         "encoder_weights": encoder_weights,
         "device": device,
     }
+    if plan:
+        print(*histobridge.plan(study, plan, force=force, **shared), sep="\n")
+        print(f"Wrote {plan}. Edit it, then train with --recipe {plan}")
+        return
+    if out is None:
+        raise histobridge.UsageError("Give --out MODEL, or --plan FILE.toml.")
     if folds is not None:
         result = histobridge.cross_validate(study, out, folds, force=force, **shared)
         print(f"Mean and standard deviation over {folds} folds ({result.split}):")
@@ -78,10 +95,18 @@ def command(
         print(f"Wrote {out}, with a model for each fold. Leave out --folds to train on all")
         return
     model = histobridge.train(study, out, force=force, **shared)
+    if os.environ.get("RANK", "0") != "0":  # under torchrun, the first process speaks
+        return
     validation = model.card.validation
     print(f"Validation ({validation['split']}):")
     print_table([{"class": name, **scores} for name, scores in validation["classes"].items()])
-    print(f"Wrote {out}, with its learning curves. Overlays are in {study / 'validation'}")
+    if earlier := validation.get("earlier"):
+        print(f"The earlier model, {from_model}, on the same data:")
+        print_table([{"class": name, **scores} for name, scores in earlier.items()])
+        for name, scores in earlier.items():
+            if (scores["dice"] or 0) > (validation["classes"][name]["dice"] or 0) + 0.01:
+                print(f"The earlier model is better on '{name}'.")
+    print(f"Wrote {out}, with its plan (recipe.toml). Overlays are in {study / 'validation'}")
 
 
 def _value(text: str) -> object:

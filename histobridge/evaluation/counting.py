@@ -10,12 +10,12 @@ import numpy as np
 import shapely
 
 from histobridge.annotations import Annotations
-from histobridge.evaluation.overlaps import shared_areas
 from histobridge.groups import linked_groups
 from histobridge.progress import track
 from histobridge.raster.grid import Geometries, Grid, Pixels, Window, is_uniform
 from histobridge.raster.labels import Labels, class_values
 from histobridge.raster.masks import IGNORED
+from histobridge.raster.overlaps import shared_areas
 from histobridge.raster.scheduler import map_ahead
 
 # Stands for background in the confusion counts. No class has this name.

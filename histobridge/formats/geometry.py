@@ -7,6 +7,7 @@ from functools import reduce
 from typing import Any
 
 import numpy as np
+import orjson
 import shapely
 from numpy.typing import NDArray
 from shapely import GeometryType
@@ -18,6 +19,7 @@ Geometries = NDArray[np.object_]
 Points = NDArray[np.float64]
 
 MAX_COORDINATE = 1e9
+_SLIVER_WIDTH = 0.02
 
 # With 128 sides an ellipse keeps its exact bounds and all but 0.04% of its area.
 _ANGLES = np.linspace(0, 2 * np.pi, 128, endpoint=False)
@@ -38,12 +40,9 @@ def outlines(points: Points, counts: Sequence[int] | NDArray[np.intp]) -> Geomet
     result = np.full(len(counts), None, object)
     checked(points)
     if closable.any():
-        result[closable] = shapely.polygons(
-            shapely.linearrings(
-                points if closable.all() else points[np.repeat(closable, counts)],
-                indices=np.repeat(np.arange(closable.sum()), counts[closable]),
-            )
-        )
+        offsets = np.append(0, np.cumsum(counts[closable])), np.arange(closable.sum() + 1)
+        corners = points if closable.all() else points[np.repeat(closable, counts)]
+        result[closable] = shapely.from_ragged_array(GeometryType.POLYGON, corners, offsets)
     for row in np.flatnonzero(~closable):
         result[row] = drawn("line", points[ends[row] - counts[row] : ends[row]])
     return result
@@ -75,9 +74,9 @@ def drawings(tools: Sequence[str], vertices: Sequence[Points]) -> Geometries:
             pen_rows.append(row)
         else:
             result[row] = drawn(tool, points)
-    if pen_rows:
-        strokes = [vertices[row] for row in pen_rows]
-        result[pen_rows] = outlines(np.concatenate(strokes), [len(s) for s in strokes])
+    for rows in (pen_rows[batch] for batch in batches(len(pen_rows))):
+        strokes = [vertices[row] for row in rows]
+        result[rows] = outlines(np.concatenate(strokes), [len(s) for s in strokes])
     return result
 
 
@@ -135,6 +134,32 @@ def single_parts(geometry: shapely.Geometry) -> Geometries:
     return parts
 
 
+def polygon_parts(geometries: Geometries) -> tuple[Geometries, NDArray[np.intp]]:
+    """The polygons in order, and the row that holds each. Single ones are not copied."""
+    parts, owners = geometries, np.arange(len(geometries))
+    while (grouped := shapely.get_type_id(parts) >= GeometryType.MULTIPOINT).any():
+        members, group = shapely.get_parts(parts[grouped], return_index=True)
+        parts = np.concatenate([parts[~grouped], members])
+        owners = np.concatenate([owners[~grouped], owners[grouped][group]])
+    rows = np.flatnonzero(
+        (shapely.get_type_id(parts) == GeometryType.POLYGON) & ~shapely.is_empty(parts)
+    )
+    rows = rows[np.argsort(owners[rows], kind="stable")]
+    return parts[rows], owners[rows]
+
+
+def areas_only(geometries: Geometries) -> Geometries:
+    """Without the lines, points and rounding slivers that an overlay leaves. Some may be empty."""
+    parts, owners = polygon_parts(geometries)
+    real = shapely.area(parts) > _SLIVER_WIDTH * shapely.length(parts) / 2
+    parts, owners = parts[real], owners[real]
+    result = np.full(len(geometries), shapely.Polygon(), object)
+    several = np.bincount(owners, minlength=1)[owners] > 1
+    result[owners[~several]] = parts[~several]
+    shapely.multipolygons(parts[several], indices=owners[several], out=result)
+    return result
+
+
 def of_one_kind(collection: shapely.Geometry) -> shapely.Geometry:
     """The areas of a mixed collection, else its lines, else its points. QuPath takes no mix."""
     parts = made_valid(single_parts(collection))
@@ -154,6 +179,18 @@ def vertex_lists(geometries: Geometries) -> list[list[Any]]:
     points = (shapely.get_coordinates(geometries) + 0.0).tolist()  # adding zero turns -0 into 0
     ends = np.cumsum(shapely.get_num_coordinates(geometries)).tolist()
     return [points[start:end] for start, end in zip([0, *ends], ends, strict=False)]
+
+
+def vertex_texts(geometries: Geometries) -> list[bytes]:
+    """Each geometry's [x, y] pairs as JSON."""
+    points = shapely.get_coordinates(geometries) + 0.0  # adding zero turns -0 into 0
+    if np.array_equal(whole := points.astype(np.int64), points):
+        points = whole
+    ends = np.cumsum(shapely.get_num_coordinates(geometries)).tolist()
+    return [
+        orjson.dumps(points[start:end], option=orjson.OPT_SERIALIZE_NUMPY)
+        for start, end in zip([0, *ends], ends, strict=False)
+    ]
 
 
 def batches(count: int, size: int = 2000) -> list[slice]:

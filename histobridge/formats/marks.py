@@ -17,6 +17,7 @@ from histobridge.annotations import Annotations
 
 MARK_KEY = "histobridge"
 PREDICTED = "predicted"
+REVIEW_KEY = "histobridge review"
 MISSING_CORE_KEY = "Missing core"
 DESCRIPTION_KEY = "ANNOTATION_DESCRIPTION"
 PREDICTED_ID_PREFIX = "b21d6e00"
@@ -52,6 +53,13 @@ def _id_from(content: bytes, predicted: bool) -> str:
     digits = hashlib.sha256(content).hexdigest()
     start = PREDICTED_ID_PREFIX if predicted else digits[:8]
     return f"{start}-{digits[8:12]}-8{digits[13:16]}-8{digits[17:20]}-{digits[20:32]}"
+
+
+def review_verdicts(annotations: Annotations) -> NDArray[np.object_]:
+    """What a reviewer did to each object, or '' for one that no review has seen."""
+    return np.array(
+        [(entries or {}).get(REVIEW_KEY, "") for entries in annotations.metadata], object
+    )
 
 
 def stored_metadata(annotations: Annotations) -> NDArray[np.object_]:

@@ -14,6 +14,7 @@ ONLY_NETWORK = "model"
 
 Positive = Annotated[int, msgspec.Meta(gt=0)]
 Count = Annotated[int, msgspec.Meta(ge=0)]
+Bounds = tuple[float, float, float, float]
 NetworkName = Annotated[str, msgspec.Meta(pattern=r"^[\w-]+$")]
 
 
@@ -87,6 +88,12 @@ class ModelCard(msgspec.Struct, kw_only=True):
     training_slides: list[str] = []
     """Fingerprints, which reveal nothing about the slides."""
     validation_slides: list[str] = []
+    held_out: dict[str, Bounds] = {}
+    """For a slide in both lists, the end of it that was validation."""
+    appearances: list[Annotated[list[float], msgspec.Meta(min_length=6, max_length=6)]] = []
+    """Stain and texture of each training slide, by which an unlike slide is told."""
+    int8: bool = False
+    """True if there is an int8 graph that validated as well as the float32 one."""
 
     @property
     def channels(self) -> int:

@@ -18,7 +18,8 @@ def choose_device(request: str = "auto") -> str:
     if request.startswith("cuda") or (request == "auto" and _driver_sees_gpu()):
         import torch
 
-        index = int(request.partition(":")[2] or 0)
+        # torchrun gives each process its own GPU.
+        index = int(request.partition(":")[2] or os.environ.get("LOCAL_RANK", "0"))
         if torch.cuda.is_available() and index < torch.cuda.device_count():
             log.info("Device: cuda:%d (%s)", index, torch.cuda.get_device_name(index))
             return f"cuda:{index}"

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import glob
 import hashlib
 import warnings
 from dataclasses import dataclass
@@ -12,11 +13,14 @@ from typing import TYPE_CHECKING
 from histobridge.errors import InputError, UsageError
 from histobridge.files import StrPath, digest, require_file, write_bytes
 from histobridge.models.card import FORMAT_VERSION, ONLY_NETWORK, ModelCard, NetworkCard
+from histobridge.models.onnx_runtime import input_names
 from histobridge.raster.grid import Window
 from histobridge.records import read_record
 
 if TYPE_CHECKING:
     import torch
+
+    from histobridge.models.outside import OutsideModel
 
 CARD = "model.json"
 RESTORE_FIX = "Copy the whole model folder again"
@@ -26,6 +30,8 @@ RESTORE_FIX = "Copy the whole model folder again"
 class Model:
     folder: Path
     card: ModelCard
+    outside: OutsideModel | None = None
+    """Set for an ONNX graph that was not made by `train`."""
 
     @property
     def mpp(self) -> float:
@@ -46,23 +52,40 @@ class Model:
     def load_network(self, name: str) -> torch.nn.Module:
         from histobridge.models.networks import build_network
 
+        if self.outside:
+            cause = "it is an ONNX graph from elsewhere, without weights that torch can load"
+            raise InputError(self.folder, cause, "Give a model that `histobridge train` wrote")
         network = build_network(self.card.networks[name], self.card.normalisation)
         load_weights(network, self.folder, name)
         return network.eval()
 
-    def graph(self, name: str) -> Path:
-        return require_file(self.folder / f"{name}.onnx")
+    def graph(self, name: str, *, int8: bool = False) -> Path:
+        return require_file(self.folder / graph_name(name, int8=int8 and self.card.int8))
 
     def fingerprint(self) -> str:
         """Changes with anything that could change the model's results."""
-        files = [self.folder / CARD, *map(self.graph, self.card.needed_networks)]
+        if self.outside:  # a large graph keeps its weights in a file beside it
+            graphs = sorted(self.folder.glob(f"{glob.escape(self.outside.graph.name)}*"))
+        else:
+            graphs = [*map(self.graph, self.card.needed_networks)]
+            graphs += [self.graph(ONLY_NETWORK, int8=True)] if self.card.int8 else []
+        files = [self.folder / CARD, *graphs]
         return hashlib.sha256("".join(map(digest, files)).encode()).hexdigest()[:32]
+
+
+def graph_name(network: str, *, int8: bool = False) -> str:
+    return f"{network}.int8.onnx" if int8 else f"{network}.onnx"
 
 
 def load_model(folder: StrPath) -> Model:
     """Open a model folder. torch is imported only if `.network` is used."""
     folder = Path(folder)
     folder = folder.parent if folder.name == CARD else folder
+    if (folder / CARD).is_file() and b'"networks"' not in (folder / CARD).read_bytes():
+        from histobridge.models.outside import OutsideModel
+
+        outside = OutsideModel.read(folder / CARD)
+        return Model(folder, outside.card(), outside)
     card = read_record(folder / CARD, ModelCard, FORMAT_VERSION, "train")
     named = {name for group in card.cleanup for name in group.classes}
     if unknown := named - set(card.classes):
@@ -84,21 +107,16 @@ def load_weights(network: torch.nn.Module, folder: Path, name: str) -> None:
         raise InputError(path, f"these are not the weights of {CARD}", RESTORE_FIX) from error
 
 
-def save_weights(network: torch.nn.Module, folder: Path, name: str) -> None:
-    from safetensors.torch import save
-
-    weights = {key: tensor.cpu().contiguous() for key, tensor in network.state_dict().items()}
-    write_bytes(folder / f"{name}.safetensors", save(weights))
-
-
 def save_network(network: torch.nn.Module, card: NetworkCard, folder: Path, name: str) -> None:
     """Write the weights and the graph. The network is left on the CPU."""
     import torch
+    from safetensors.torch import save
 
-    save_weights(network.cpu().eval(), folder, name)
+    weights = {key: each.contiguous() for key, each in network.cpu().eval().state_dict().items()}
+    write_bytes(folder / f"{name}.safetensors", save(weights))
     side = card.stride + 3
     sides = [side, *(each.width for each in card.context_windows(Window(0, 0, side, side)))]
-    names = ["image", *(f"context{index}" for index in range(1, len(sides)))]
+    names = input_names(len(sides))
     axes = {key: {0: "batch", 2: f"{key}_height", 3: f"{key}_width"} for key in [*names, "logits"]}
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")

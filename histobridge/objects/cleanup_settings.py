@@ -25,6 +25,21 @@ class Cleanup(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     """Above `split_two`, take the number of parts from the shape rather than from deltaArea."""
     min_hole: Size = 0
     """Where holes are kept, smaller ones are still filled."""
+    min_confidence: Annotated[float, msgspec.Meta(ge=0, le=1)] = 0
+    """Drop objects whose mean probability of not being background is lower."""
+
+    def __str__(self) -> str:
+        steps = {
+            f"close {self.closing:g} µm": self.closing,
+            "fill holes": self.fill_holes,
+            f"fill holes under {self.min_hole:g} µm²": self.min_hole and not self.fill_holes,
+            f"open {self.opening:g} µm": self.opening,
+            f"drop objects under {self.min_area:g} µm²": self.min_area,
+            f"split above a deltaArea of {self.split_two:g} µm²": self.split_two,
+            f"in three above {self.split_three:g} µm²": self.split_three,
+            f"drop objects below a confidence of {self.min_confidence:g}": self.min_confidence,
+        }
+        return ", ".join(text for text, is_on in steps.items() if is_on) or "none"
 
 
 class CleanupGroup(msgspec.Struct, frozen=True, forbid_unknown_fields=True):

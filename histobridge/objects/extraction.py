@@ -5,15 +5,15 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-import cv2
 import numpy as np
 import shapely
 
 from histobridge.annotations import Annotations
 from histobridge.objects.cleanup import clean
-from histobridge.objects.cleanup_settings import CleanupGroup
+from histobridge.objects.cleanup_settings import Cleanup, CleanupGroup
+from histobridge.objects.rims import whole_objects
 from histobridge.raster.grid import Geometries, Grid, Pixels, Raster, Window, is_uniform, uniform
-from histobridge.raster.rasterizing import PolygonRaster
+from histobridge.raster.rasterizing import PolygonRaster, numbered
 from histobridge.raster.scheduler import map_ahead
 from histobridge.raster.tracing import TILE, reading_order, trace
 
@@ -77,20 +77,19 @@ def extract_objects(
     polygons = np.concatenate(found)
     choice = np.repeat(np.arange(len(choices)), [len(each) for each in found])
     pixel_grid = Grid(grid.width, grid.height)
+    del regions, found  # a million outlines take a gigabyte
+    steps_of = [steps for _, steps in groups] + [Cleanup()] * len(choices)
+    smallest = np.array([steps.min_area for steps in steps_of]) / (grid.mpp or 1) ** 2
     if boundary:
-        rims = _WithRims(
-            pixel_grid, _numbered(polygons, pixel_grid), probabilities, 2 * boundary + 1
-        )
-        polygons, numbers = trace(rims, tile)
-        choice = choice[numbers - 1]
+        polygons, origins = whole_objects(polygons, smallest[choice], probabilities, boundary, tile)
+        choice = choice[origins]
     elif len(choices) > 1 and any(
         steps.closing or steps.fill_holes or steps.min_hole for _, steps in groups
     ):
         # Closing and filling may have spread one class over another. The smaller object wins.
-        polygons, numbers = trace(_numbered(polygons, pixel_grid), tile)
-        smallest = np.array([steps.min_area for _, steps in groups] + [0] * len(choices))
+        polygons, numbers = trace(numbered(polygons, pixel_grid), tile)
         choice = choice[numbers - 1]
-        kept = shapely.area(polygons) * (grid.mpp or 1) ** 2 >= smallest[choice]
+        kept = shapely.area(polygons) >= smallest[choice]
         polygons, choice = polygons[kept], choice[kept]
 
     sums = _probability_sums(polygons, probabilities, len(classes) + bool(boundary), tile)
@@ -99,6 +98,9 @@ def extract_objects(
     support = sums[np.arange(len(best)), best] + (sums[:, -1] if boundary else 0)
     confidence = np.minimum(support / 255 / shapely.area(polygons), 1)
     order = reading_order(polygons, best)
+    # Doubt about which class an object has is no doubt that it is one.
+    certainty = sums.sum(axis=1) / 255 / shapely.area(polygons)
+    order = order[(certainty >= np.array([s.min_confidence for s in steps_of])[choice])[order]]
     return Objects(polygons[order], best[order] + 1, confidence[order])
 
 
@@ -137,16 +139,11 @@ class _Certain:
         )
 
 
-def _numbered(polygons: Geometries, grid: Grid) -> PolygonRaster:
-    order = np.argsort(-shapely.area(polygons), kind="stable")
-    return PolygonRaster(polygons[order], order + 1, grid, dtype=np.int32)
-
-
 def _probability_sums(polygons: Geometries, source: Raster, channels: int, tile: int) -> Pixels:
-    numbered = _numbered(polygons, Grid(source.grid.width, source.grid.height))
+    painted = numbered(polygons, Grid(source.grid.width, source.grid.height))
 
     def tile_sums(window: Window) -> tuple[Pixels, Pixels]:
-        numbers = numbered.read(window)
+        numbers = painted.read(window)
         if is_uniform(numbers) and not numbers[0, 0]:
             return np.empty(0, int), np.empty((0, channels))
         # Runs of one object along a row are summed first, which leaves little to sort.
@@ -166,25 +163,3 @@ def _probability_sums(polygons: Geometries, source: Raster, channels: int, tile:
     for rows, part in map_ahead(tile_sums, source.grid.window.tiles(tile)):
         sums[rows] += part
     return sums
-
-
-@dataclass(frozen=True)
-class _WithRims:
-    """Numbered cores, each grown over the foreground beside it."""
-
-    grid: Grid
-    cores: PolygonRaster
-    probabilities: Raster
-    reach: int
-
-    def read(self, window: Window) -> Pixels:
-        context = window.grown(self.reach)
-        cores = self.cores.read(context)
-        if is_uniform(cores):
-            return cores[window.within(context)]
-        is_rim = MostProbable(self.probabilities).read(context) > 0
-        numbers = cores.astype(np.float32)  # OpenCV dilates no int32; exact up to 16 million
-        cross = cv2.getStructuringElement(cv2.MORPH_CROSS, (3, 3))
-        for _ in range(self.reach):
-            np.copyto(numbers, cv2.dilate(numbers, cross), where=is_rim & (numbers == 0))
-        return numbers[window.within(context)].astype(np.int32)

@@ -61,6 +61,14 @@ class Window(NamedTuple):
         right, bottom = min(self.right, other.right), min(self.bottom, other.bottom)
         return Window(x, y, max(right - x, 0), max(bottom - y, 0))
 
+    def halves(self, step: int) -> tuple[int, list[Window]]:
+        """The longer array axis, and the window cut across it at a multiple of `step`."""
+        axis = int(self.width > self.height)
+        first, second = list(self.bounds), list(self.bounds)
+        cut = first[1 - axis] + max(self.shape[axis] // step // 2, 1) * step
+        first[3 - axis] = second[1 - axis] = cut
+        return axis, [Window.around(*first), Window.around(*second)]
+
     def within(self, outer: Window) -> tuple[slice, slice]:
         """Where this window lies in an array that holds `outer`."""
         return (
@@ -140,8 +148,13 @@ def mosaic(window: Window, pieces: list[tuple[Window, Pixels]], fill: Any) -> Pi
         return uniform(window, fill)
     if parts[0][0] == window:
         return parts[0][2][window.within(parts[0][1])]
+    has_gaps = sum(part.area for part, _, _ in parts) < window.area
+    if all(is_uniform(pixels) for _, _, pixels in parts):
+        values = [pixels[0, 0] for _, _, pixels in parts] + [fill] * has_gaps
+        if np.equal(values, values[0]).all():
+            return uniform(window, values[0])
     result = np.empty((*window.shape, *np.shape(fill)), fill.dtype)
-    if sum(part.area for part, _, _ in parts) < window.area:
+    if has_gaps:
         result[...] = fill
     for part, place, pixels in parts:
         result[part.within(window)] = pixels[part.within(place)]

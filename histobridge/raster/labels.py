@@ -18,6 +18,8 @@ from histobridge.slide_info import SlideInfo
 
 REGION_CLASS = "Region*"
 IGNORE_CLASS = "Ignore*"
+# Marks where predictions have been checked. Only `review` gives it a meaning.
+REVIEWED_CLASS = "Reviewed"
 # The class of all objects when none has one.
 ONLY_CLASS = "Object"
 
@@ -74,6 +76,7 @@ class Labels:
         roi: str | Annotations | None = None,
         ignore: Sequence[str] = (),
         unclassified_is_class: bool | None = None,
+        layout: Sequence[str] = (REGION_CLASS, REVIEWED_CLASS),
     ) -> Labels:
         """Sort areas by role. `roi` is a class, or the regions; QuPath's Region* is the default.
 
@@ -85,10 +88,10 @@ class Labels:
         regions = areas.geometries[in_roi_class]
         if isinstance(roi, Annotations):
             regions = roi.geometries[roi.has_area]
-            in_roi_class |= has_class(areas, [REGION_CLASS]) | _same_as(areas.geometries, regions)
+            in_roi_class |= has_class(areas, [REGION_CLASS]) | same_as(areas.geometries, regions)
         excluded = has_class(areas, ignore)
         # A tissue microarray's cores and QuPath's tiles are layout, not labels.
-        other = in_roi_class | excluded | has_class(areas, [REGION_CLASS])
+        other = in_roi_class | excluded | has_class(areas, layout)
         unclassified = areas.classes == UNCLASSIFIED
         other |= (areas.kinds == "tma_core") | ((areas.kinds == "tile") & unclassified)
         unknown = np.array([name.endswith("*") for name in areas.classes], bool) & ~other
@@ -97,7 +100,7 @@ class Labels:
         if not unclassified_is_class:
             unknown |= unclassified & ~other
         objects = areas[~other & ~unknown]
-        roles = {class_key(name) for name in (roi_class, *ignore)}
+        roles = {class_key(name) for name in (roi_class, *ignore, *layout)}
         roles |= {class_key(name) for name in set(areas.classes[other]) - set(objects.classes)}
         objects = replace(
             objects,
@@ -110,6 +113,9 @@ class Labels:
         )
         region = shapely.union_all(regions) if len(regions) else None
         counts = {
+            "Left out {} Reviewed region(s), which only `histobridge review` reads.": (
+                other & ~in_roi_class & has_class(areas, [REVIEWED_CLASS])
+            ).sum(),
             "Left out {} point(s), line(s), ruler(s) or arrow(s).": len(annotations) - len(areas),
             "Ignored {} unclassified area(s).": (unknown & unclassified).sum(),
             "Ignored {} area(s) of an ignored class.": (excluded | unknown & ~unclassified).sum(),
@@ -198,8 +204,8 @@ def class_values(names: Sequence[str]) -> dict[str, int]:
 _NUMBERS = frozenset(map(str, range(1, IGNORED)))
 
 
-def _same_as(geometries: Geometries, regions: Geometries) -> Pixels:
-    """Regions of interest often sit in the same file as the objects."""
+def same_as(geometries: Geometries, regions: Geometries) -> Pixels:
+    """Which of the geometries are also among the regions."""
     same = np.zeros(len(geometries), bool)
     region, found = shapely.STRtree(geometries).query(regions)
     same[found[shapely.equals_exact(geometries[found], regions[region], 0.01)]] = True

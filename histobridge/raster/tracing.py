@@ -1,90 +1,56 @@
-"""Pixels to polygons: the exact inverse of rasterising."""
+"""Pixels to polygons: the exact inverse of rasterising.
 
-from collections.abc import Iterator
-from functools import partial
-from itertools import chain
+Each run of pixels has a left and a right edge. Linking those edges gives the outlines, so the cost
+follows their length, and a region that spans tiles is traced once, whole.
+"""
+
+from contextlib import closing
+from itertools import groupby
 
 import numpy as np
 import shapely
-from rasterio import features
 
-from histobridge.groups import touching_groups
 from histobridge.progress import track
-from histobridge.raster.grid import Geometries, Pixels, Raster, Window, is_uniform
-from histobridge.raster.rasterizing import GDAL_LOCK
+from histobridge.raster.grid import Geometries, Pixels, Raster, Window
+from histobridge.raster.runs import Runs
 from histobridge.raster.scheduler import map_ahead
 
 TILE = 1024
-# An empty strip of this many pixels is worth cutting out.
-_WORTH_A_CUT = 2000
+
+Traced = tuple[Geometries, Pixels]
 
 
-def trace(raster: Raster, tile: int = TILE) -> tuple[Geometries, Pixels]:
+def trace(raster: Raster, tile: int = TILE) -> Traced:
     """One valid polygon, and its value, for each edge-connected region of a non-zero value.
 
     Outlines follow pixel edges, in the raster's own pixels. Neither they nor their order (by
     value, then from the top) depend on `tile`.
     """
-    windows = raster.grid.window.tiles(tile)
-    polygons, values, at_seam = [], [], []
-    traced = map_ahead(partial(_trace_tile, raster), windows)
-    for window, (found, found_values) in zip(track(windows, "Tracing"), traced, strict=True):
-        polygons.append(found)
-        values.append(found_values)
-        at_seam.append((shapely.bounds(found) == window.bounds).any(axis=1))
-    joined, joined_values = _join(*map(np.concatenate, (polygons, values, at_seam)))
-    order = reading_order(joined, joined_values)
-    return joined[order], joined_values[order]
 
+    def trace_tile(window: Window) -> tuple[Window, Traced, Runs]:
+        return window, *_settled(Runs.of(raster.read(window), window.x, window.y), window)
 
-def trace_array(labels: Pixels, x: int = 0, y: int = 0) -> tuple[Geometries, Pixels]:
-    """Trace an array whose first pixel is at (x, y)."""
-    labels = labels.astype(np.uint8 if labels.dtype in (bool, np.uint8) else np.int32)
-    whole = Window(0, 0, labels.shape[1], labels.shape[0])
-    blocks = list(_occupied_blocks(labels, whole))
-    if not blocks:
-        return np.empty(0, object), np.empty(0, np.int64)
-    if (
-        sum(block.height + 1 for block in blocks) * max(block.width for block in blocks)
-        > whole.area
-    ):
-        blocks = [whole]
-    # Each call to GDAL is costly too, so the blocks are stacked, with an empty row between them.
-    tops = np.cumsum([0, *(block.height + 1 for block in blocks)])
-    stack = np.zeros((tops[-1], max(block.width for block in blocks)), labels.dtype)
-    for top, block in zip(tops, blocks, strict=False):
-        stack[top : top + block.height, : block.width] = labels[block.within(whole)]
-    with GDAL_LOCK:
-        shapes = list(features.shapes(stack, stack != 0, connectivity=4))
-    rings = [ring for shape, _ in shapes for ring in shape["coordinates"]]
-    points = np.fromiter(chain.from_iterable(chain.from_iterable(rings)), float).reshape(-1, 2)
-    shifts = np.array([(x + b.x, y + b.y - top) for top, b in zip(tops, blocks, strict=False)])
-    points += shifts[np.searchsorted(tops, points[:, 1], side="right") - 1]
-    offsets = (
-        np.cumsum([0, *map(len, rings)]),
-        np.cumsum([0, *(len(shape["coordinates"]) for shape, _ in shapes)]),
+    whole = raster.grid.window
+    windows, found, crossing_bands = whole.tiles(tile), [], []
+    with closing(map_ahead(trace_tile, windows)) as tiles:
+        for _, group in groupby(track(tiles, "Tracing", len(windows)), lambda each: each[0].y):
+            places, traced, crossing = zip(*group, strict=True)
+            band = Window(-1, places[0].y, whole.width + 2, places[0].height)
+            in_band, rest = _settled(Runs.joined(list(crossing)), band)
+            found += [*traced, in_band]
+            crossing_bands.append(rest)
+    runs = Runs.joined(crossing_bands)
+    polygons, values = map(
+        np.concatenate, zip(*found, _outlines(runs, runs.regions()), strict=True)
     )
-    polygons = shapely.from_ragged_array(shapely.GeometryType.POLYGON, points, offsets)
-    return shapely.normalize(polygons), np.array([value for _, value in shapes], np.int64)
+    order = reading_order(polygons, values)
+    return polygons[order], values[order]
 
 
-def _occupied_blocks(labels: Pixels, place: Window) -> Iterator[Window]:
-    """Cut along wide empty strips, because GDAL takes as long over an empty pixel as over any."""
-    part = labels[place.y : place.bottom, place.x : place.right]
-    rows, columns = (np.flatnonzero(part.any(axis=axis)) for axis in (1, 0))
-    if not len(rows):
-        return
-    rows, columns = rows + place.y, columns + place.x
-    content = Window.around(columns[0], rows[0], columns[-1] + 1, rows[-1] + 1)
-    for axis, used, breadth in ((1, rows, content.width), (0, columns, content.height)):
-        runs = np.split(used, np.flatnonzero((np.diff(used) - 1) * breadth >= _WORTH_A_CUT) + 1)
-        if len(runs) > 1:
-            for run in runs:
-                bounds = list(content.bounds)
-                bounds[axis], bounds[axis + 2] = run[0], run[-1] + 1
-                yield from _occupied_blocks(labels, Window.around(*bounds))
-            return
-    yield content
+def trace_array(labels: Pixels, x: int = 0, y: int = 0) -> Traced:
+    """Trace an array whose first pixel is at (x, y)."""
+    runs = Runs.of(labels, x, y)
+    return _outlines(runs, runs.regions())
 
 
 def reading_order(polygons: Geometries, values: Pixels) -> Pixels:
@@ -92,24 +58,64 @@ def reading_order(polygons: Geometries, values: Pixels) -> Pixels:
     return np.lexsort((shapely.area(polygons), bottom, right, left, top, values))
 
 
-def _trace_tile(raster: Raster, window: Window) -> tuple[Geometries, Pixels]:
-    labels = raster.read(window)
-    if not is_uniform(labels) and labels.min() != labels.max():
-        return trace_array(labels, window.x, window.y)
-    count = int(labels[0, 0] != 0)
-    return np.full(count, shapely.box(*window.bounds)), np.full(count, labels[0, 0], np.int64)
+def _settled(runs: Runs, window: Window) -> tuple[Traced, Runs]:
+    """The regions that lie clear of the window's edges, and the runs of the others."""
+    if not len(runs.y):
+        return _outlines(runs, runs.y), runs
+    regions, is_open = runs.regions(), np.zeros(len(runs.y), bool)
+    at_side = (runs.left == window.x) | (runs.right == window.right)
+    is_open[regions[at_side | (runs.y == window.y) | (runs.y == window.bottom - 1)]] = True
+    is_open = is_open[regions]
+    return _outlines(runs.take(~is_open), regions[~is_open]), runs.take(is_open)
 
 
-def _join(polygons: Geometries, values: Pixels, at_seam: Pixels) -> tuple[Geometries, Pixels]:
-    pieces, piece_values = polygons[at_seam], values[at_seam]
-    merged, merged_values = [], []
-    for rows in touching_groups(pieces, piece_values):
-        merged.append(pieces[rows[0]] if len(rows) == 1 else shapely.union_all(pieces[rows]))
-        merged_values.append(piece_values[rows[0]])
-    parts, owners = shapely.get_parts(np.array(merged, object), return_index=True)
-    # Normalising first starts each ring at a corner, so every vertex left by a seam goes.
-    parts = shapely.simplify(shapely.normalize(parts), 0, preserve_topology=False)
-    return (
-        np.concatenate([polygons[~at_seam], shapely.normalize(parts)]),
-        np.concatenate([values[~at_seam], np.array(merged_values, np.int64)[owners]]),
+def _outlines(runs: Runs, regions: Pixels) -> Traced:
+    if not len(regions):
+        return np.empty(0, object), np.empty(0, np.int64)
+    order = np.argsort(regions, kind="stable")
+    runs, begins_region = runs.take(order), np.diff(regions[order], prepend=-1) != 0
+    # Left edges run down and right edges up. Each ends at `y`, where the outline turns sideways.
+    x, y = np.concatenate([runs.left, runs.right]), np.concatenate([runs.y + 1, runs.y])
+    following = _following_edges(runs, begins_region)
+    edges, ring, firsts = _in_ring_order(following)
+    turns = x[edges] != x[following[edges]]
+    edges, ring = edges[turns], ring[turns]
+    corners = np.stack([x[edges], y[edges], x[following[edges]], y[edges]], axis=1, dtype=float)
+    corners, ends = corners.reshape(-1, 2), 2 * np.cumsum(np.bincount(ring))
+    closed = np.insert(corners, ends, corners[np.append(0, ends[:-1])], axis=0)
+    # A region's first ring starts at its first run, and is its shell.
+    offsets = (
+        np.append(0, ends + np.arange(1, len(ends) + 1)),
+        np.append(np.flatnonzero(begins_region[firsts]), len(firsts)),
     )
+    polygons = shapely.from_ragged_array(shapely.GeometryType.POLYGON, closed, offsets)
+    return polygons, runs.value[begins_region]
+
+
+def _following_edges(runs: Runs, begins_region: Pixels) -> Pixels:
+    """Along a line between two rows of a region, the n-th edge to end leads to the n-th to start.
+
+    Where a region touches itself at a corner, left edges sort first. That keeps a hole a ring of
+    its own, as a valid polygon needs.
+    """
+    line = np.cumsum((np.diff(runs.y, prepend=0) != 0) + 2 * begins_region)
+    pitch = int(runs.right.max() - runs.left.min()) + 1
+    left, right = line * pitch + runs.left, line * pitch + runs.right
+    following = np.empty(2 * len(line), np.intp)
+    ending = np.argsort(np.concatenate([left + pitch, right]), kind="stable")
+    following[ending] = np.argsort(np.concatenate([left, right + pitch]), kind="stable")
+    return following
+
+
+def _in_ring_order(following: Pixels) -> tuple[Pixels, Pixels, Pixels]:
+    """All edges ring by ring, the ring of each, and each ring's first edge."""
+    # By pointer jumping: the lowest edge within reach, above the number of steps that lead there.
+    edges = np.arange(len(following))
+    nearest, ahead, reach = edges << 32, following, 1
+    while ((further := nearest[ahead] + reach) < nearest).any():
+        nearest, ahead, reach = np.minimum(nearest, further), ahead[ahead], 2 * reach
+    first, steps = nearest >> 32, nearest & 0xFFFFFFFF
+    sizes = np.bincount(first)
+    firsts, order = np.flatnonzero(sizes), np.empty_like(edges)
+    order[np.cumsum(sizes)[first] - 1 - steps] = edges
+    return order, np.repeat(np.arange(len(firsts)), sizes[firsts]), firsts

@@ -1,11 +1,8 @@
 """One self-contained page for each slide, and an index for the cohort."""
 
-import glob
 import hashlib
 import logging
-from collections.abc import Collection
 from dataclasses import replace
-from itertools import chain
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote
@@ -15,13 +12,14 @@ import msgspec
 
 from histobridge.annotations import Annotations
 from histobridge.errors import InputError
-from histobridge.files import StrPath, exclusive, write_bytes
+from histobridge.files import StrPath, write_bytes
+from histobridge.locking import exclusive
 from histobridge.progress import track
-from histobridge.raster.slides import open_slide
 from histobridge.records import write_record
 from histobridge.report import figures
 from histobridge.report.sclerosis import Scoring
-from histobridge.report.summary import summarise
+from histobridge.report.slides import find_slide
+from histobridge.report.summary import SlideSummary, summarise
 from histobridge.results import REPORT_FOLDER, Results, SlideOutcome, open_results
 
 log = logging.getLogger(__name__)
@@ -38,45 +36,50 @@ def write_report(
     if not results.finished:
         raise InputError(folder, "it holds no finished slide", "Run `histobridge segment` again")
     with exclusive(results.folder):
-        return write_pages(results, scoring or Scoring(), None, slides)
+        report = Report(results, scoring or Scoring(), slides)
+        for outcome in track(results.finished, "Writing the report"):
+            report.add(outcome, results.objects(outcome), redraw=True)
+        return report.finish()
 
 
-def write_pages(
-    results: Results,
-    scoring: Scoring,
-    redraw: Collection[str] | None,
-    slides: StrPath | None = None,
-) -> Path:
-    """A page is kept unless its numbers changed, or `redraw` names it or is None."""
-    folder, record = results.folder / REPORT_FOLDER, results.record
-    environment = _environment()
-    shared = {"model": record.model, "settings": record.settings}
-    summaries = []
-    for outcome in track(results.finished, "Writing the report"):
-        objects = results.objects(outcome)
-        objects = replace(objects[objects.has_area], colors=objects.colors | record.model.colors)
-        summaries.append(summarise(outcome, objects, record.model.classes, scoring))
-        page = folder / _page_name(outcome.name)
-        stamp = hashlib.sha256(msgspec.json.encode(summaries[-1])).hexdigest()
-        if redraw is None or outcome.name in redraw or not _has_stamp(page, stamp):
-            html = environment.get_template("slide.html").render(
-                **shared,
-                **_pictures(results, outcome, objects, slides),
+class Report:
+    """Takes the slides one by one, so that only one slide's objects are in memory."""
+
+    def __init__(self, results: Results, scoring: Scoring, slides: StrPath | None) -> None:
+        self._results, self._scoring, self._slides = results, scoring, slides
+        self._folder, self._environment = results.folder / REPORT_FOLDER, _environment()
+        self._shared = {"model": results.record.model, "settings": results.record.settings}
+        self._summaries: list[SlideSummary] = []
+
+    def add(self, outcome: SlideOutcome, objects: Annotations, *, redraw: bool) -> None:
+        """Without `redraw`, a page is kept unless its numbers have changed."""
+        model, page = self._results.record.model, self._folder / _page_name(outcome.name)
+        objects = replace(objects[objects.has_area], colors=objects.colors | model.colors)
+        summary = summarise(outcome, objects, model.classes, self._scoring)
+        self._summaries.append(summary)
+        stamp = hashlib.sha256(msgspec.json.encode(summary)).hexdigest()
+        if redraw or not _has_stamp(page, stamp):
+            html = self._environment.get_template("slide.html").render(
+                **self._shared,
+                **_pictures(self._results, outcome, objects, self._slides),
                 stamp=stamp,
                 outcome=outcome,
-                summary=summaries[-1],
-                colors={name: objects.color_of(name) for name in summaries[-1].classes},
+                summary=summary,
+                colors={name: objects.color_of(name) for name in summary.classes},
                 histograms=figures.histograms(outcome, objects),
                 total=len(objects),
             )
             write_bytes(page, html.encode(errors="replace"))
-    unfinished = [slide for slide in record.slides if slide.status != "done"]
-    index = environment.get_template("index.html").render(
-        **shared, slides=summaries, unfinished=unfinished
-    )
-    write_record(folder / "summary.json", summaries)
-    write_bytes(folder / "index.html", index.encode(errors="replace"))
-    return folder / "index.html"
+
+    def finish(self) -> Path:
+        """Write the index, and return it."""
+        unfinished = [slide for slide in self._results.record.slides if slide.status != "done"]
+        index = self._environment.get_template("index.html").render(
+            **self._shared, slides=self._summaries, unfinished=unfinished
+        )
+        write_record(self._folder / "summary.json", self._summaries)
+        write_bytes(self._folder / "index.html", index.encode(errors="replace"))
+        return self._folder / "index.html"
 
 
 def _page_name(name: str) -> str:
@@ -93,15 +96,13 @@ def _has_stamp(page: Path, stamp: str) -> bool:
 def _pictures(
     results: Results, outcome: SlideOutcome, objects: Annotations, slides: StrPath | None
 ) -> dict[str, Any]:
+    if slide := find_slide(results, outcome, slides):
+        with slide:
+            return {
+                "overview": figures.overview(slide, outcome, objects),
+                "gallery": figures.gallery(slide, outcome, objects),
+            }
     path = results.slide_path(outcome)
-    elsewhere = Path(slides).rglob(glob.escape(path.name)) if slides else ()
-    for candidate in filter(Path.is_file, chain([path], elsewhere)):
-        with open_slide(candidate) as slide:
-            if slide.fingerprint() == outcome.fingerprint:
-                return {
-                    "overview": figures.overview(slide, outcome, objects),
-                    "gallery": figures.gallery(slide, outcome, objects),
-                }
     log.warning(
         "%s is not there, so its page has no pictures. Pass --slides with its folder.", path
     )

@@ -7,7 +7,7 @@ import shapely
 from histobridge.annotations import Annotations
 from histobridge.objects.measuring import SECTION, diameter_of, section_of
 from histobridge.report.sclerosis import Sclerosis, Scoring, assess
-from histobridge.results import SlideOutcome
+from histobridge.results import Flag, SlideOutcome
 
 
 class ClassSummary(msgspec.Struct):
@@ -23,6 +23,11 @@ class SlideSummary(msgspec.Struct):
     sections: list[dict[str, ClassSummary]]
     sclerosis: Sclerosis | None
     warnings: list[str]
+    status: str
+    """Predicted, partly reviewed or reviewed."""
+    review: dict[str, int] | None
+    flags: list[Flag]
+    """With any, the counts and scores are unreliable. A whole review clears them."""
 
 
 def areas_um2(objects: Annotations, slide: SlideOutcome) -> np.ndarray:
@@ -53,8 +58,16 @@ def summarise(
             [sum(each[name].count for name in kind) for kind in glomerular] for each in sections
         ]
         sclerosis = assess([(scarred, scarred + spared) for scarred, spared in counts], scoring)
+    is_checked = slide.review_status == "reviewed"
     return SlideSummary(
-        slide.name, by_class(np.ones(len(objects), bool)), sections, sclerosis, slide.warnings
+        slide.name,
+        by_class(np.ones(len(objects), bool)),
+        sections,
+        sclerosis,
+        [] if is_checked else slide.warnings,
+        slide.review_status,
+        slide.review.counts if slide.review else None,
+        [] if is_checked else slide.flags,
     )
 
 

@@ -1,32 +1,26 @@
 """Writing a slide's objects in the formats that were asked for."""
 
-import logging
-from collections.abc import Iterator, Mapping
-
-import numpy as np
-import shapely
+from collections.abc import Mapping
+from dataclasses import replace
 
 from histobridge.annotations import Annotations
 from histobridge.formats import write_annotations
 from histobridge.formats.qupath import add_to_review_project
-from histobridge.formats.tables import write_table
-from histobridge.objects.measuring import AREA, CONFIDENCE, DIAMETER, SECTION, SOLIDITY
 from histobridge.raster.grid import Raster
+from histobridge.raster.labels import REVIEWED_CLASS
 from histobridge.raster.masks import Legend, write_mask
-from histobridge.results import OBJECT_TABLE, SlideOutcome
+from histobridge.results import SlideOutcome
 from histobridge.segmentation.ledger import Ledger
 from histobridge.slide_info import SlideInfo
 
 EXPORTS = ("geojson", "qupath", "imagescope", "mask")
 
-_MEASURES = {
-    "area_um2": AREA,
-    "diameter_um": DIAMETER,
-    "solidity": SOLIDITY,
-    "confidence": CONFIDENCE,
-}
+_REVIEWED_COLOR = (0, 0, 0)
 
-log = logging.getLogger(__name__)
+
+def for_review(objects: Annotations) -> Annotations:
+    """With the class on offer in which a reviewer marks what has been checked."""
+    return replace(objects, colors={**objects.colors, REVIEWED_CLASS: _REVIEWED_COLOR})
 
 
 def missing_exports(ledger: Ledger, entry: SlideOutcome, exports: set[str]) -> set[str]:
@@ -54,7 +48,7 @@ def write_exports(
     for export in sorted(exports & {"geojson", "imagescope"}):
         with ledger.writing(ledger.results.file(entry, export)) as partial:
             # objects.csv has the measurements, which ImageScope cannot show: no need to warn.
-            write_annotations(objects, partial, slide=slide)
+            write_annotations(for_review(objects), partial, slide=slide)
     if mask and "mask" in exports:
         values = {name: value for value, name in enumerate(ledger.results.record.model.classes, 1)}
         legend = Legend.of(values, objects, mask.grid, slide)
@@ -62,29 +56,5 @@ def write_exports(
             write_mask(mask, partial, legend)
     if "qupath" in exports:
         with ledger.adding_to_project() as folder:
-            add_to_review_project(folder, [(slide, objects)], path_map=path_map)
+            add_to_review_project(folder, [(slide, for_review(objects))], path_map=path_map)
         entry.in_project = True
-
-
-def write_object_table(ledger: Ledger) -> None:
-    """One row for each object of each finished slide."""
-    results = ledger.results
-
-    def rows() -> Iterator[tuple[object, ...]]:
-        for slide in results.finished:
-            objects = results.objects(slide)
-            centres = shapely.centroid(objects.geometries)
-            unknown = np.full(len(objects), np.nan)
-            numbers = [
-                objects.measurements.get(SECTION, unknown),
-                shapely.get_x(centres).round(1),
-                shapely.get_y(centres).round(1),
-                *(objects.measurements.get(name, unknown) for name in _MEASURES.values()),
-            ]
-            cells = ([f"{n:.12g}" if n == n else "" for n in column.tolist()] for column in numbers)
-            yield from zip(
-                [slide.name] * len(objects), objects.ids, objects.classes, *cells, strict=True
-            )
-
-    with ledger.writing(results.folder / OBJECT_TABLE) as partial:
-        write_table(partial, ("slide", "id", "class", "section", "x", "y", *_MEASURES), rows())

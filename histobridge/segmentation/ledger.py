@@ -5,11 +5,16 @@ import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Self
+
+import msgspec
 
 from histobridge.errors import OutputError
 from histobridge.files import atomic_output, backup_path, check_output, digest, stem_of
+from histobridge.objects.cleanup_settings import CleanupGroup
 from histobridge.records import stored_path, unique_name, write_record
 from histobridge.results import (
+    CORRECTED_FOLDER,
     OBJECT_TABLE,
     PROJECT_FOLDER,
     RECORD,
@@ -27,38 +32,47 @@ log = logging.getLogger(__name__)
 class Ledger:
     """The results in a folder, with a record of which files are still as we wrote them."""
 
-    def __init__(self, folder: Path, fresh: RunRecord, slides: list[Path], force: bool) -> None:
-        self.force = force
-        self.results = Results(folder, fresh)
+    def __init__(self, results: Results, force: bool = False) -> None:
+        self.results, self.force = results, force
         self._superseded: Results | None = None
+        self._redone: set[str] = set()
+        self._announced: list[SlideOutcome] = []
+
+    @classmethod
+    def for_run(cls, folder: Path, fresh: RunRecord, slides: list[Path], force: bool) -> Self:
+        """Continue the run in the folder, start one, or with `force` start again."""
+        ledger = cls(Results(folder, fresh), force)
         if not (folder / RECORD).exists():
             for name in (OBJECT_TABLE, REPORT_FOLDER):
                 check_output(folder / name, force=force)
-            return
+            return ledger
         earlier = open_results(folder)
         change = _difference(earlier.record, fresh)
         if change and earlier.finished and not force:
             cause = f"its results were made with {change}"
             raise OutputError(folder, cause, "Choose another --out, or pass --force to start again")
         named = {path.resolve() for path in slides}
-        self._redone = {
+        ledger._redone = {
             s.name for s in earlier.record.slides if earlier.slide_path(s).resolve() in named
         }
-        if change or (force and all(slide.name in self._redone for slide in earlier.finished)):
-            self._superseded = earlier
+        if change or (force and all(slide.name in ledger._redone for slide in earlier.finished)):
+            ledger._superseded = earlier
         else:
-            self.results = earlier
+            ledger.results = earlier
+        return ledger
 
     def entry_for(self, path: Path, fingerprint: str) -> SlideOutcome:
         """The slide's entry, or a new one that is not yet part of the record."""
         stored = stored_path(path, self.results.folder)
         slides = [slide for slide in self.results.record.slides if slide.fingerprint]
+        slides += self._announced
         for slide in slides:
             if slide.fingerprint == fingerprint and stem_of(Path(slide.path)) == stem_of(path):
                 slide.path = stored
                 return slide
         name = unique_name(path, fingerprint, {slide.name.casefold() for slide in slides})
-        return SlideOutcome(name=name, path=stored, fingerprint=fingerprint)
+        self._announced.append(SlideOutcome(name=name, path=stored, fingerprint=fingerprint))
+        return self._announced[-1]
 
     def check_free(self, entry: SlideOutcome, exports: set[str]) -> None:
         """Refuse files that someone else put where this slide's would go."""
@@ -107,8 +121,14 @@ class Ledger:
         """Like `atomic_output`, keeping a backup of a file that is not as we wrote it."""
         with atomic_output(path, backup=not _is_untouched(self.results, path)) as partial:
             yield partial
-            written = digest(partial)
-        self.results.record.written[path.name] = written
+            # Before the file appears, or a kill would leave one that looks like somebody else's.
+            self.results.record.written[_key(self.results, path)] = digest(partial)
+            self.save()
+
+    def is_untouched(self, path: Path) -> bool:
+        """False only if the file is known to have changed."""
+        is_known = _key(self.results, path) in self.results.record.written
+        return not is_known or _is_untouched(self.results, path)
 
     @contextmanager
     def adding_to_project(self) -> Iterator[Path]:
@@ -120,8 +140,7 @@ class Ledger:
         yield project
         for path in sorted(set(project.rglob("*")) - before | still_ours):
             if path.is_file():
-                key = path.relative_to(self.results.folder).as_posix()
-                self.results.record.written[key] = digest(path)
+                self.results.record.written[_key(self.results, path)] = digest(path)
 
     def _was_ours(self, path: Path) -> bool:
         return self._superseded is not None and _is_untouched(self._superseded, path)
@@ -142,14 +161,19 @@ class Ledger:
         if files and all(_is_untouched(earlier, path) for path in files):
             shutil.rmtree(project)
         _set_aside(project)
+        _set_aside(earlier.folder / CORRECTED_FOLDER)
         for page in (earlier.folder / REPORT_FOLDER).glob("slide-*.html"):
             page.unlink()
         for name in ("index.html", "summary.json"):
             (earlier.folder / REPORT_FOLDER / name).unlink(missing_ok=True)
 
 
+def _key(results: Results, path: Path) -> str:
+    return path.relative_to(results.folder).as_posix()
+
+
 def _is_untouched(results: Results, path: Path) -> bool:
-    known = results.record.written.get(path.relative_to(results.folder).as_posix())
+    known = results.record.written.get(_key(results, path))
     return known is not None and path.is_file() and digest(path) == known
 
 
@@ -161,5 +185,8 @@ def _set_aside(path: Path) -> None:
 def _difference(earlier: RunRecord, fresh: RunRecord) -> str | None:
     if earlier.model.fingerprint != fresh.model.fingerprint:
         return "another model"
-    changed = [key for key, value in fresh.settings.items() if earlier.settings.get(key) != value]
+    # Through its type, so that a step which the record does not name counts as its default.
+    groups = msgspec.convert(earlier.settings.get("cleanup", []), list[CleanupGroup])
+    before = earlier.settings | {"cleanup": msgspec.to_builtins(groups)}
+    changed = [key for key, value in fresh.settings.items() if before.get(key) != value]
     return f"another --{changed[0].replace('_', '-')}" if changed else None

@@ -1,5 +1,6 @@
 """From one slide to measured polygons."""
 
+import time
 from dataclasses import dataclass
 
 import numpy as np
@@ -7,16 +8,18 @@ import shapely
 
 from histobridge.annotations import Annotations
 from histobridge.errors import InputError
+from histobridge.models.card import ModelCard
 from histobridge.objects.cleanup_settings import CleanupGroup
 from histobridge.objects.extraction import extract_objects
 from histobridge.objects.measuring import CONFIDENCE, SECTION, measure_shapes, section_of
 from histobridge.objects.smoothing import smooth
+from histobridge.raster.appearance import appearance_of, differences
 from histobridge.raster.corrections import CorrectedSlide
-from histobridge.raster.grid import Geometries
+from histobridge.raster.grid import Geometries, Raster
 from histobridge.raster.rasterizing import PolygonRaster
 from histobridge.raster.slides import Slide
 from histobridge.raster.tissue import find_sections, find_tissue
-from histobridge.results import Section
+from histobridge.results import Flag, Section
 from histobridge.segmentation.prediction import Tiling
 from histobridge.segmentation.predictor import Predictor
 
@@ -32,15 +35,19 @@ class Settings:
     tiling: Tiling
     keep_glass: bool = False
     sections: int | None = None
+    int8: bool = True
+    with_mask: bool = False
 
 
 @dataclass(frozen=True)
 class Segmentation:
     objects: Annotations
-    mask: PolygonRaster
+    mask: PolygonRaster | None
     """The objects before smoothing, on the model's grid."""
     sections: list[Section]
+    flags: list[Flag]
     warnings: list[str]
+    seconds: float
 
 
 def segment_slide(
@@ -49,7 +56,7 @@ def segment_slide(
     settings: Settings,
     region: shapely.Geometry | None,
 ) -> Segmentation:
-    card = predictor.card
+    started, card = time.monotonic(), predictor.card
     info, grid = slide.info, slide.working_grid(card.mpp)
     mpp = card.mpp / grid.downsample
     whole = shapely.box(0, 0, info.width, info.height)
@@ -84,23 +91,40 @@ def segment_slide(
             SECTION: section_of(outlines, sections),
         },
     )
-    warnings = []
-    if not shapely.area(area).sum():
-        warnings.append("No tissue was found. If there is some, pass --keep-glass.")
-    elif not len(objects):
-        warnings.append(
-            "There is tissue but no object. Check the pixel size, and that the model fits."
-        )
+    flags = _flags(card, slide.view(grid), area, len(objects))
+    warnings = list(flags.values())
     if grid.downsample < 0.67:
         warnings.append(
             f"The scan ({mpp:g} µm per pixel) is coarser than the model needs ({card.mpp:g})."
         )
     return Segmentation(
         objects,
-        PolygonRaster(grid.to_slide(found.polygons), found.values, slide.grid(card.mpp)),
+        PolygonRaster(grid.to_slide(found.polygons), found.values, slide.grid(card.mpp))
+        if settings.with_mask
+        else None,
         [Section(section.bounds, round(section.area * mpp**2)) for section in sections],
+        list(flags),
         warnings,
+        round(time.monotonic() - started, 2),
     )
+
+
+def _flags(card: ModelCard, view: Raster, area: Geometries, found: int) -> dict[Flag, str]:
+    """Why the result is not to be trusted, as sentences."""
+    if not shapely.area(area).sum():
+        return {"no tissue": "No tissue was found. If there is some, pass --keep-glass."}
+    flags: dict[Flag, str] = {}
+    appearance = card.appearances and appearance_of(view, area)
+    if appearance and (words := differences(appearance, card.appearances)):
+        flags["unlike"] = (
+            f"This slide is unlike the model's training slides: it is {' and '.join(words)}. "
+            "Check the outlines and the pixel size, and fine-tune on a review of such slides."
+        )
+    if not found:
+        flags["no objects"] = (
+            "There is tissue but no object. Check the pixel size, and that the model fits."
+        )
+    return flags
 
 
 def _real_sections(sections: Geometries, objects: Geometries) -> Geometries:

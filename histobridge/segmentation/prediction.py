@@ -1,22 +1,26 @@
 """Running a network over the wanted parts of a slide, tile by tile."""
 
+import logging
 import math
 from collections.abc import Callable, Sequence
+from contextlib import closing
 from dataclasses import dataclass
 from itertools import accumulate
 
 import numpy as np
 
 from histobridge.models.card import NetworkCard
-from histobridge.models.runtimes import Runtime
+from histobridge.models.runtimes import Runtime, TileTooLargeError
 from histobridge.progress import progress
 from histobridge.raster.grid import Geometries, Pixels, Raster, Window
-from histobridge.raster.rasterizing import PolygonRaster
+from histobridge.raster.rasterizing import PolygonRaster, touched_pixels
 from histobridge.raster.scheduler import fit_tiles, map_ahead
 from histobridge.raster.store import TileStore
 
 # Tiles are fitted to the tissue in steps of this many pixels, or of the network's stride.
 _CELL = 32
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -36,7 +40,7 @@ def predict(
     encode: Callable[[Pixels, Pixels], Pixels | None],
     store: TileStore,
 ) -> None:
-    """Fill `store` inside `area`, which is in slide pixels.
+    """Fill `store` inside `area`, which is in slide pixels, except where it is finished.
 
     `views` are the network's image and then its contexts. `encode` turns logits, and the mask
     of the area, into what is stored.
@@ -46,27 +50,40 @@ def predict(
     margin = network.margin if tiling.margin is None else tiling.margin
     margin = math.ceil(margin / network.stride) * network.stride
     cells = grid.coarser(cell)
-    wanted = PolygonRaster(area, 1, cells, all_touched=True).read(cells.window)
+    wanted = touched_pixels(area, cells)
     longest = max((tiling.tile or int(network.tile * runtime.tile_scale)) // cell, 1)
     tiles = [
         tile.scaled(cell).intersection(grid.window)
         for tile in fit_tiles(wanted, longest, margin / cell)
     ]
+    if store.finished:
+        log.info("Continuing after %d of %d tiles.", len(store.finished), len(tiles))
+    tiles = [tile for tile in tiles if tile not in store.finished]
     # With the large ones first, no core is left alone with a large one at the end.
     tiles.sort(key=lambda tile: tile.area < (longest * cell) ** 2 / 2)
     inside = PolygonRaster(area, 1, grid)
 
-    def run(tile: Window) -> int:
+    def logits_of(tile: Window) -> Pixels:
         padded = tile.grown(margin).intersection(grid.window)
         windows = [padded, *network.context_windows(padded)]
-        logits = runtime.logits(*(view.read(w) for view, w in zip(views, windows, strict=True)))
-        pixels = encode(logits[:, *tile.within(padded)], inside.read(tile) > 0)
-        if pixels is not None:
-            store.put(tile, pixels)
+        try:
+            logits = runtime.logits(*(view.read(w) for view, w in zip(views, windows, strict=True)))
+        except TileTooLargeError:
+            if max(tile.shape) <= cell:
+                raise
+            axis, halves = tile.halves(cell)
+            return np.concatenate([logits_of(half) for half in halves], axis + 1)
+        return logits[:, *tile.within(padded)]
+
+    def run(tile: Window) -> int:
+        store.put(tile, encode(logits_of(tile), inside.read(tile) > 0))
         return tile.area
 
-    with progress("Segmenting", sum(tile.area for tile in tiles)) as update:
-        for done in accumulate(map_ahead(run, tiles, runtime.workers)):
+    with (
+        progress("Segmenting", sum(tile.area for tile in tiles)) as update,
+        closing(map_ahead(run, tiles, runtime.workers)) as areas,
+    ):
+        for done in accumulate(areas):
             update(done)
 
 

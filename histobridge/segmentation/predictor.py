@@ -3,13 +3,14 @@
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field
+from pathlib import Path
 
 import numpy as np
 
 from histobridge.models.card import ONLY_NETWORK, ModelCard, aggregator_name, expert_name
 from histobridge.models.runtimes import Runtime
 from histobridge.raster.corrections import CorrectedSlide
-from histobridge.raster.grid import Geometries, Pixels, Raster
+from histobridge.raster.grid import Geometries, Grid, Pixels, Raster
 from histobridge.raster.levels import Cached, TileCache
 from histobridge.raster.store import TileStore
 from histobridge.segmentation.prediction import Tiling, foreground_probabilities, predict
@@ -27,31 +28,31 @@ class Predictor:
     card: ModelCard
     runtimes: Mapping[str, Runtime]
     tiling: Tiling = field(default_factory=Tiling)
+    unfinished: Path | None = None
+    """A folder in which tiles outlive the process."""
 
     def probabilities(self, slide: CorrectedSlide, area: Geometries) -> TileStore:
         """A byte for each channel after the background, where all are 0. Close it after use."""
         card, grid = self.card, slide.slide.working_grid(self.card.mpp)
-        store = TileStore(grid, np.zeros(card.channels - 1, np.uint8))
-        if card.multires is None:
-            network = card.networks[ONLY_NETWORK]
-            views = [slide.view(grid), *(slide.view(grid.coarser(f)) for f, _ in network.contexts)]
-            predict(
-                views,
-                area,
-                network,
-                self.runtimes[ONLY_NETWORK],
-                self.tiling,
-                foreground_probabilities,
-                store,
-            )
-            return store
-        with ExitStack() as stack:
-            experts = self.structures(slide, area, card.multires.factors, stack, TileCache())
-            maps = WeightedMaps(grid, experts, card.multires.weightings)
-            names = [aggregator_name(value) for value in card.multires.weightings]
-            runtime = _Aggregators([self.runtimes[name] for name in names])
-            views = [WithMaps(grid, slide.view(grid), maps, slice(None))]
-            predict(views, area, card.networks[names[0]], runtime, self.tiling, _winners, store)
+        store = self._store("result", grid, card.channels - 1)
+        with ExitStack() as on_failure, ExitStack() as experts_stores:
+            on_failure.enter_context(store)
+            if card.multires is None:
+                network, runtime = card.networks[ONLY_NETWORK], self.runtimes[ONLY_NETWORK]
+                views = [
+                    slide.view(grid.coarser(f)) for f in (1, *(f for f, _ in network.contexts))
+                ]
+                encode = foreground_probabilities
+            else:
+                factors, weightings = card.multires.factors, card.multires.weightings
+                experts = self.structures(slide, area, factors, experts_stores, TileCache())
+                maps = WeightedMaps(grid, experts, weightings)
+                names = [aggregator_name(value) for value in weightings]
+                network = card.networks[names[0]]
+                runtime = _Aggregators([self.runtimes[name] for name in names])
+                views, encode = [WithMaps(grid, slide.view(grid), maps, slice(None))], _winners
+            predict(views, area, network, runtime, self.tiling, encode, store)
+            on_failure.pop_all()
         return store
 
     def structures(
@@ -67,13 +68,17 @@ class Predictor:
         finest = slide.slide.working_grid(self.card.mpp)
         for factor in factors:
             name, grid = expert_name(factor), finest.coarser(factor)
-            store = stack.enter_context(TileStore(grid, np.zeros(2, np.uint8)))
+            store = stack.enter_context(self._store(name, grid, 2))
             network, runtime = self.card.networks[name], self.runtimes[name]
             predict(
                 [slide.view(grid)], area, network, runtime, self.tiling, confident_pixels, store
             )
             experts.append(Cached(Structures(store), cache, store, 512))
         return experts
+
+    def _store(self, name: str, grid: Grid, channels: int) -> TileStore:
+        path = self.unfinished and self.unfinished / f"{name}.tiles"
+        return TileStore(grid, np.zeros(channels, np.uint8), path)
 
 
 class _Aggregators:

@@ -1,7 +1,8 @@
 """Writing one slide's files into a study: annotations, tissue, mask and preview."""
 
 import hashlib
-from dataclasses import replace
+from collections import Counter
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -10,11 +11,12 @@ import shapely
 from histobridge.annotations import Annotations
 from histobridge.files import write_bytes
 from histobridge.formats import write_annotations
+from histobridge.formats.geometry import batches
 from histobridge.raster.grid import Geometries
 from histobridge.raster.labels import IGNORE_CLASS, REGION_CLASS, Labels
 from histobridge.raster.masks import BACKGROUND, IGNORED, Legend, write_mask
 from histobridge.raster.pictures import draw_classes, to_jpeg, with_legend
-from histobridge.raster.slides import Slide
+from histobridge.raster.slides import Slide, open_slide
 from histobridge.raster.tissue import find_sections, find_tissue
 from histobridge.study.manifest import EXCLUDED_CLASS, Study, StudySlide
 
@@ -23,11 +25,20 @@ _MOST_ON_GLASS = 0.05
 _SHADE = (90, 90, 90)
 
 
+@dataclass(frozen=True)
+class Addition:
+    entry: StudySlide
+    slide: Path
+    origin: Path
+    labels: Labels
+
+
 def labels_digest(labels: Labels, *settings: object) -> str:
     """Tells whether a second import of a slide would change anything."""
     stored = _as_annotations(labels)
     digest = hashlib.sha256(repr((list(stored.classes), settings)).encode())
-    digest.update(shapely.get_coordinates(stored.geometries).round(2).tobytes())
+    for rows in batches(len(stored)):
+        digest.update(shapely.get_coordinates(stored.geometries[rows]).round(2).tobytes())
     return digest.hexdigest()[:32]
 
 
@@ -35,10 +46,20 @@ def unannotated_value(entry: StudySlide) -> int:
     return IGNORED if entry.unannotated == "sparse" else BACKGROUND
 
 
-def write_entry(
+def write_entry(study: Study, addition: Addition, mpp: float | None) -> tuple[StudySlide, str]:
+    """Write the slide's files. Return its whole entry, and what became of unannotated tissue."""
+    entry, objects = addition.entry, addition.labels.objects
+    area = shapely.area(objects.geometries) * entry.mpp**2
+    entry.counts = dict(Counter(objects.classes))
+    entry.areas = {n: round(float(area[objects.classes == n].sum()), 1) for n in entry.counts}
+    with open_slide(addition.slide) as slide:
+        slide.calibrate(entry.mpp)
+        return entry, _write_files(study, entry, slide, addition.labels, addition.origin, mpp)
+
+
+def _write_files(
     study: Study, entry: StudySlide, slide: Slide, labels: Labels, source: Path, mpp: float | None
 ) -> str:
-    """Write the slide's files, and return a sentence on what became of unannotated tissue."""
     sections = find_sections(find_tissue(slide), entry.mpp)
     rule = "Unannotated tissue is ignored (--sparse)."
     if entry.unannotated == "roi":

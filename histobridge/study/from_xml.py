@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from histobridge.files import StrPath, atomic_output, check_output
+from histobridge.files import StrPath, as_paths, atomic_output, check_output
 from histobridge.formats import rename_classes
 from histobridge.formats.tables import write_table
 from histobridge.study.importing import add_to_study
@@ -87,6 +87,11 @@ def _load(
     settings: ImportOptions,
     result: ImportResult,
 ) -> list[Loaded]:
+    if settings.scheduler:  # workers have another working directory
+        slides, folder = (
+            [p.absolute() for p in as_paths(slides)],
+            folder and Path(folder).absolute(),
+        )
     table = ClassTable(Path(classes)) if classes else None
     sources = paired_sources(slides, folder, _SUFFIXES, annotation_reader(class_from), result)
     loaded = load_sources(sources, settings, result)

@@ -1,22 +1,23 @@
 """What every importer does: from slides and their annotations to a study."""
 
 import logging
-from collections import Counter
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
-import shapely
-
 from histobridge.annotations import PALETTE, Annotations, class_key
-from histobridge.errors import InputError, OutputError, UsageError
-from histobridge.files import StrPath, atomic_output, check_output, exclusive
+from histobridge.cluster import each_slide
+from histobridge.errors import FileError, InputError, OutputError, UsageError
+from histobridge.files import StrPath, atomic_output, check_output, sweep_partial_files
 from histobridge.formats import rename_classes
+from histobridge.locking import exclusive
 from histobridge.progress import track
 from histobridge.raster.labels import ONLY_CLASS, Labels, class_values
 from histobridge.raster.regions import check_classes, resolve_roi
-from histobridge.raster.slides import open_slide
 from histobridge.records import stored_path, unique_name, write_record
-from histobridge.study.entries import labels_digest, write_entry
+from histobridge.study.entries import Addition, labels_digest, write_entry
 from histobridge.study.manifest import MANIFEST, Manifest, Study, StudySlide, open_study
 from histobridge.study.patients import assign_splits, patient_finder
 from histobridge.study.sources import ImportOptions, ImportResult, Loaded, require_any
@@ -28,53 +29,60 @@ def add_to_study(
     loaded: list[Loaded], out: StrPath, options: ImportOptions, result: ImportResult
 ) -> ImportResult:
     """Make the study, or add to the one that is there."""
-    out = Path(out)
-    if (out / MANIFEST).exists():
-        with exclusive(out):
-            _add(open_study(out), out, loaded, options, result)
-    else:
-        inputs = [path for each in loaded for path in (each.source.slide, each.source.origin)]
-        check_output(out, force=options.force, inputs=inputs)
-        with atomic_output(out) as folder:
-            _add(Study(folder, Manifest()), out, loaded, options, result)
-    for error in result.failed:
-        log.error("%s", error)
-    result.study = open_study(out)
+    patient_of = patient_finder(options.patients, options.patient_pattern)
+    with editing(Path(out), loaded, options.force, result) as study:
+        labelled = label_slides(study, loaded, options, result)
+        if options.sparse and len(study.classes) < 2:
+            raise UsageError("--sparse needs two classes: without background, one has no opposite.")
+        additions: list[Addition] = []
+        seen: dict[str, tuple[Loaded, str]] = {}
+        for each, labels in labelled:
+            with result.catching():
+                entry = describe(study, Path(out), each, labels, options, additions)
+                entry.patient = patient_of(each.info.path) or entry.patient
+                twin, twin_digest = seen.setdefault(entry.fingerprint, (each, entry.labels_digest))
+                if twin is not each and twin_digest != entry.labels_digest:
+                    cause = f"{twin.origin} has other annotations on the same slide"
+                    raise InputError(each.origin, cause, "Merge the two, or leave one out")
+                if twin is not each:
+                    result.skip(each.info.path, f"it is the same slide as {twin.info.path}")
+                elif _is_news(study, entry, each, options.force, result):
+                    additions.append(Addition(entry, each.info.path, each.origin, labels))
+        store(study, additions, options, result, may_hold_out=True)
     return result
 
 
-def _add(
-    study: Study, home: Path, loaded: list[Loaded], options: ImportOptions, result: ImportResult
-) -> None:
-    where = loaded[0].source.origin if len(loaded) == 1 else loaded[0].source.origin.parent
-    patient_of = patient_finder(options.patients, options.patient_pattern)
-    labelled = _label(study, loaded, where, options, result)
-    if options.sparse and len(study.classes) < 2:
-        raise UsageError("--sparse needs two classes: without background, one has no opposite.")
-    before = {slide.name for slide in study.slides}
-    seen: dict[str, tuple[Loaded, str]] = {}
-    for each, labels in track(labelled, "Importing"):
-        with result.catching():
-            entry = _describe(study, home, each, labels, options)
-            entry.patient = patient_of(each.info.path) or entry.patient
-            twin, twin_digest = seen.setdefault(entry.fingerprint, (each, entry.labels_digest))
-            if twin is each:
-                _store(study, entry, each, labels, options, result)
-            elif twin_digest == entry.labels_digest:
-                result.skip(each.info.path, f"it is the same slide as {twin.info.path}")
-            else:
-                cause = f"{twin.source.origin} has other annotations on the same slide"
-                raise InputError(each.source.origin, cause, "Merge the two, or leave one out")
-    require_any([s for s in study.slides if s.counts], where, result, "Check --roi and --ignore")
-    _drop_unused_classes(study)
-    assign_splits(study.slides, {slide.name for slide in study.slides} - before)
-    write_record(study.folder / MANIFEST, study.manifest)
+@contextmanager
+def editing(out: Path, loaded: list[Loaded], force: bool, result: ImportResult) -> Iterator[Study]:
+    """The study at `out`, or a new one. Its manifest is written last."""
+    with ExitStack() as stack:
+        if (out / MANIFEST).exists():
+            stack.enter_context(exclusive(out))
+            study = open_study(out)
+        else:
+            inputs = [path for each in loaded for path in (each.info.path, each.origin)]
+            check_output(out, force=force, inputs=inputs)
+            study = Study(stack.enter_context(atomic_output(out)), Manifest())
+        yield study
+        with_objects = [slide for slide in study.slides if slide.counts]
+        require_any(with_objects, _place_of(loaded), result, "Check --roi and --ignore")
+        _drop_unused_classes(study)
+        sweep_partial_files(study.folder)  # a worker may have died while it wrote
+        write_record(study.folder / MANIFEST, study.manifest)
+    for error in result.failed:
+        log.error("%s", error)
+    result.study = open_study(out)
 
 
-def _label(
-    study: Study, loaded: list[Loaded], where: Path, options: ImportOptions, result: ImportResult
+def _place_of(loaded: list[Loaded]) -> Path:
+    return loaded[0].origin if len(loaded) == 1 else loaded[0].origin.parent
+
+
+def label_slides(
+    study: Study, loaded: list[Loaded], options: ImportOptions, result: ImportResult
 ) -> list[tuple[Loaded, Labels]]:
     """Sort each slide's areas by role, and give the study their classes."""
+    where = _place_of(loaded)
     check_classes(where, [each.annotations for each in loaded], {"--class": list(options.renames)})
     spellings = {class_key(name): name for name in study.classes}
     for each in loaded:
@@ -116,9 +124,7 @@ def _label(
             result.skip(each.info.path, "all of its annotations are ignored or unclassified")
             continue
         with result.catching():
-            notes = (
-                labels.check_placement(each.source.origin, each.info) if len(labels.objects) else []
-            )
+            notes = labels.check_placement(each.origin, each.info) if len(labels.objects) else []
             usable.append(
                 (each, replace(labels, notes=(*each.annotations.notes, *notes, *labels.notes)))
             )
@@ -144,17 +150,18 @@ def _drop_unused_classes(study: Study) -> None:
         del study.manifest.colors[study.classes.pop()]
 
 
-def _describe(
-    study: Study, home: Path, each: Loaded, labels: Labels, options: ImportOptions
+def describe(
+    study: Study,
+    home: Path,
+    each: Loaded,
+    labels: Labels,
+    options: ImportOptions,
+    additions: list[Addition],
 ) -> StudySlide:
-    mpp, mpp_source = each.info.calibration(
-        options.slide_mpp, each.source.project_mpp, each.annotations.mpp
-    )
-    earlier = next((slide for slide in study.slides if slide.fingerprint == each.fingerprint), None)
-    taken = {slide.name.casefold() for slide in study.slides}
-    objects = labels.objects
-    area = shapely.area(objects.geometries) * mpp**2
-    counts = dict(Counter(objects.classes))
+    """The slide's entry, under a name that neither the study nor the additions have taken."""
+    mpp, source = each.info.calibration(options.slide_mpp, each.project_mpp, each.annotations.mpp)
+    earlier = study.find(each.fingerprint)
+    taken = {slide.name.casefold() for slide in (*study.slides, *(a.entry for a in additions))}
     return StudySlide(
         name=earlier.name if earlier else unique_name(each.info.path, each.fingerprint, taken),
         path=stored_path(each.info.path, home),
@@ -162,43 +169,57 @@ def _describe(
         width=each.info.width,
         height=each.info.height,
         mpp=mpp,
-        mpp_source=mpp_source,
+        mpp_source=source,
         patient=earlier.patient if earlier else None,
-        objects_on_glass=earlier.objects_on_glass if earlier else False,
         split=earlier.split if earlier else "train",
         unannotated="sparse" if options.sparse else "sections" if labels.region is None else "roi",
         rank=list(options.rank),
-        counts=counts,
-        areas={name: round(float(area[objects.classes == name].sum()), 1) for name in counts},
         unnamed_layers=each.unnamed_layers,
         labels_digest=labels_digest(labels, mpp, options.sparse, list(options.rank)),
     )
 
 
-def _store(
+def store(
     study: Study,
-    entry: StudySlide,
-    each: Loaded,
-    labels: Labels,
+    additions: list[Addition],
     options: ImportOptions,
     result: ImportResult,
+    *,
+    may_hold_out: bool,
 ) -> None:
-    index = next((i for i, slide in enumerate(study.slides) if slide.name == entry.name), None)
-    if index is not None and not options.force:
-        if study.slides[index].labels_digest != entry.labels_digest:
-            cause = f"it is in the study as {entry.name}, with other annotations or settings"
-            raise OutputError(each.info.path, cause, "Pass --force to replace them")
-        study.slides[index] = entry  # the slide may have moved, or gained a patient
-        result.skip(each.info.path, f"it is already in the study as {entry.name}")
-        return
-    with open_slide(each.info.path) as slide:
-        slide.calibrate(entry.mpp)
-        rule = write_entry(study, entry, slide, labels, each.source.origin, options.mpp)
-    log.info("%s: %g µm per pixel, from %s. %s", entry.name, entry.mpp, entry.mpp_source, rule)
-    for note in labels.notes:
-        log.warning("%s: %s", each.source.origin, note)
-    if index is None:
-        study.slides.append(entry)
-    else:
-        study.slides[index] = entry
-    result.imported.append(entry)
+    """Write each slide's files and list it. With `may_hold_out`, new ones may be validation."""
+    rows = {slide.name: row for row, slide in enumerate(study.slides)}
+    shared = Study(study.folder.absolute(), study.with_slides([]).manifest)
+    tasks = [(each.slide, partial(write_entry, shared, each, options.mpp)) for each in additions]
+    outcomes = each_slide(tasks, options.scheduler)
+    for each, outcome in zip(track(additions, "Importing"), outcomes, strict=True):
+        if isinstance(outcome, FileError):
+            result.failed.append(outcome)
+            continue
+        entry, rule = outcome
+        log.info("%s: %g µm per pixel, from %s. %s", entry.name, entry.mpp, entry.mpp_source, rule)
+        for note in each.labels.notes:
+            log.warning("%s: %s", each.origin, note)
+        if entry.name in rows:
+            study.slides[rows[entry.name]] = entry
+        else:
+            study.slides.append(entry)
+        result.imported.append(entry)
+    new = {slide.name for slide in study.slides} - set(rows)
+    assign_splits(study.slides, new if may_hold_out else set())
+
+
+def _is_news(
+    study: Study, entry: StudySlide, each: Loaded, force: bool, result: ImportResult
+) -> bool:
+    earlier = study.find(entry.fingerprint)
+    if earlier and force and earlier.review_digest:
+        log.warning("%s: this replaces its review too. Run review --into again.", entry.name)
+    if not earlier or force:
+        return True
+    if earlier.labels_digest != entry.labels_digest:
+        cause = f"it is in the study as {entry.name}, with other annotations or settings"
+        raise OutputError(each.info.path, cause, "Pass --force to replace them")
+    earlier.path, earlier.patient = entry.path, entry.patient  # it may have moved, or gained one
+    result.skip(each.info.path, f"it is already in the study as {entry.name}")
+    return False

@@ -45,6 +45,8 @@ class StudySlide(msgspec.Struct, kw_only=True):
     unnamed_layers: dict[str, Color] = {}
     """Layers whose class rests on their Id alone, to compare with slides added later."""
     labels_digest: str = ""
+    """Of what was imported. A review leaves it as it is."""
+    review_digest: str = ""
 
 
 class Manifest(msgspec.Struct, kw_only=True):
@@ -72,6 +74,12 @@ class Study:
     def values(self) -> dict[str, int]:
         return {name: value for value, name in enumerate(self.classes, 1)}
 
+    def find(self, fingerprint: str) -> StudySlide | None:
+        return next((slide for slide in self.slides if slide.fingerprint == fingerprint), None)
+
+    def with_slides(self, slides: list[StudySlide]) -> "Study":
+        return Study(self.folder, msgspec.structs.replace(self.manifest, slides=slides))
+
     def class_totals(self) -> list[dict[str, object]]:
         return [
             {
@@ -98,7 +106,7 @@ class Study:
 
     def labels(self, slide: StudySlide) -> Labels:
         path = self.annotations_path(slide)
-        labels = Labels.of(read_annotations(path), ignore=[EXCLUDED_CLASS])
+        labels = Labels.of(read_annotations(path), ignore=[EXCLUDED_CLASS], layout=())
         if strange := set(labels.objects.classes) - set(self.classes):
             cause = f"its class '{min(strange)}' is not in {MANIFEST}"
             raise InputError(path, cause, "Import the slide again with --force")

@@ -9,6 +9,7 @@ from functools import partial
 from pathlib import Path
 
 from histobridge.annotations import Annotations, Color, as_names
+from histobridge.cluster import each_slide
 from histobridge.errors import FileError, InputError
 from histobridge.files import StrPath, stem_of
 from histobridge.formats import annotation_file_for, read_annotations
@@ -37,6 +38,7 @@ class ImportOptions:
     plane: str | None = None
     patients: StrPath | None = None
     patient_pattern: str | None = None
+    scheduler: str | None = None
     force: bool = False
 
     def __post_init__(self) -> None:
@@ -74,10 +76,11 @@ class Source:
 
 @dataclass
 class Loaded:
-    source: Source
+    origin: Path
     info: SlideInfo
     fingerprint: str
     annotations: Annotations
+    project_mpp: float | None = None
     unnamed_layers: dict[str, Color] = field(default_factory=dict)
 
 
@@ -123,19 +126,30 @@ def load_sources(
 ) -> list[Loaded]:
     """Read every slide's annotations, without predictions."""
     loaded = []
-    for source in track(sources, "Reading annotations"):
-        with result.catching(), open_slide(source.slide) as slide:
-            drawn = source.read(slide.info).transformed(offset=options.offset)
-            if predicted := int(drawn.predicted.sum()):
-                log.warning("%s: skipped %d predicted object(s).", source.origin, predicted)
-            drawn = drawn[~drawn.predicted]
-            drawn = on_one_plane(drawn, source.origin, options.plane)
-            if drawn.has_area.any():
-                loaded.append(Loaded(source, slide.info, slide.fingerprint(), drawn))
-            else:
-                why = " ".join(("it has no annotation with an area.", *drawn.notes))
-                result.skip(source.slide, why.removesuffix("."))
+    tasks = [(each.slide, partial(_load, each, options.offset, options.plane)) for each in sources]
+    outcomes = track(each_slide(tasks, options.scheduler), "Reading annotations", len(tasks))
+    for outcome in outcomes:
+        if isinstance(outcome, FileError):
+            result.failed.append(outcome)
+            continue
+        each, predicted = outcome
+        if predicted:
+            log.warning("%s: skipped %d predicted object(s).", each.origin, predicted)
+        if each.annotations.has_area.any():
+            loaded.append(each)
+        else:
+            why = " ".join(("it has no annotation with an area.", *each.annotations.notes))
+            result.skip(each.info.path, why.removesuffix("."))
     return loaded
+
+
+def _load(source: Source, offset: tuple[float, float], plane: str | None) -> tuple[Loaded, int]:
+    """With the number of predictions that were left out."""
+    with open_slide(source.slide) as slide:
+        found = source.read(slide.info).transformed(offset=offset)
+        drawn = on_one_plane(found[~found.predicted], source.origin, plane)
+        loaded = Loaded(source.origin, slide.info, slide.fingerprint(), drawn, source.project_mpp)
+    return loaded, int(found.predicted.sum())
 
 
 def require_any(found: Sequence[object], where: Path, result: ImportResult, fix: str) -> None:

@@ -9,13 +9,12 @@ from collections.abc import Callable
 import cv2
 import numpy as np
 
+from histobridge.raster.appearance import DENSITY
 from histobridge.raster.grid import Pixels
 
 Pair = tuple[Pixels, Pixels]
 Reader = Callable[[int], Pair]
 """Gives the image and labels of a square of that side around the sampled point."""
-
-_DENSITY = -np.log((np.arange(256, dtype=np.float32) + 1) / 256)
 
 
 def stain(read: Reader, size: int, rng: np.random.Generator) -> Pair:
@@ -101,7 +100,7 @@ def _restained(image: Pixels, rng: np.random.Generator) -> Pixels:
     strength = np.exp(rng.uniform(-1.4, 0.35) if strong else rng.uniform(-0.25, 0.2))
     power = np.exp(rng.uniform(-0.25, 0.5) if strong else rng.uniform(-0.1, 0.1))
     mixing = np.eye(3) + rng.normal(0, 0.11 if strong else 0.03, (3, 3))
-    density = cv2.LUT(image, (_DENSITY**power * strength).astype(np.float32))
+    density = cv2.LUT(image, (DENSITY**power * strength).astype(np.float32))
     density = cv2.transform(density, np.column_stack([mixing, rng.normal(0, 0.025, 3)]))
     return cv2.convertScaleAbs(cv2.exp(-density), alpha=255)
 

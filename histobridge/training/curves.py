@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 from matplotlib.figure import Figure
 
-from histobridge.training.loop import History
+from histobridge.training.checkpoints import History
 
 _MOST_POINTS = 200
 

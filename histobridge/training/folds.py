@@ -48,10 +48,15 @@ def cross_validate(
     out = check_output(out, force=force, inputs=[source.folder])
     groups = assign_folds(source, folds)
     request = checked_request(**options)
+    if request.earlier:
+        raise UsageError("--folds cannot start --from a model, which may have seen any fold.")
 
-    from histobridge.training.fitting import fit_model, runtimes_of
+    from histobridge.training import team
+    from histobridge.training.fitting import fit_model
     from histobridge.training.validation import Validator, summary_of
 
+    if team.size() > 1:
+        raise UsageError("--folds does not run under torchrun. Start it as one process.")
     results = []
     with atomic_output(out) as folder:
         for number, left_out in enumerate(groups, 1):
@@ -65,16 +70,16 @@ def cross_validate(
                 deadline = now + (started + 60 * request.minutes - now) / (folds - number + 1) * 0.9
             name = f"fold-{number}"
             job = fit_model(
-                _with(source, rest),
+                source.with_slides(rest),
                 folder / name,
                 request,
                 deadline,
                 out.with_name(f"{out.name}-{name}"),
             )
             scorer = Validator(
-                dataclasses.replace(job, study=source), whole_parts(_with(source, left_out))
+                dataclasses.replace(job, study=source), whole_parts(source.with_slides(left_out))
             )
-            results.append(summary_of(scorer.run(runtimes_of(job), math.inf).scores))
+            results.append(summary_of(scorer.run(job.runtimes(), math.inf).scores))
         summary = CrossValidation(
             "split by patient"
             if all(slide.patient for slide in source.slides)
@@ -118,10 +123,6 @@ def assign_folds(study: Study, folds: int) -> list[list[StudySlide]]:
             groups, key=lambda fold: (bool(fold), sum(name in s.counts for s in fold), len(fold))
         ).extend(group)
     return groups
-
-
-def _with(study: Study, slides: list[StudySlide]) -> Study:
-    return Study(study.folder, replace(study.manifest, slides=slides))
 
 
 def _spread(scores: list[float | None]) -> Spread:

@@ -11,19 +11,22 @@ import shapely
 import torch
 
 from histobridge.errors import UsageError
-from histobridge.files import StrPath
 from histobridge.models.card import Architecture, ModelCard
 from histobridge.models.encoder import load_encoder_weights
 from histobridge.models.networks import Network, new_network
+from histobridge.models.runtimes import Runtime
+from histobridge.models.torch_runtime import TorchRuntime
 from histobridge.raster.corrections import CorrectedSlide, Corrections
 from histobridge.raster.grid import Grid, Raster
 from histobridge.raster.levels import Cached, TileCache
 from histobridge.study.manifest import Study
-from histobridge.training.loop import History
+from histobridge.training.checkpoints import Checkpoints, History
+from histobridge.training.inheriting import inherit_weights
 from histobridge.training.parts import Part
 from histobridge.training.planning import Plan
 from histobridge.training.recipe import Recipe
-from histobridge.training.sampling import OPEN_SLIDES, Layer, Targets
+from histobridge.training.request import Request
+from histobridge.training.sampling import OPEN_SLIDES, Layer, Sampler, Targets
 
 _CACHE_MEGABYTES = 768
 # Without a stated length: this many passes over the tissue, within these limits on steps.
@@ -84,13 +87,22 @@ class SlideReader:
 @dataclass
 class Job(SlideReader):
     plan: Plan
+    request: Request
     device: torch.device
-    encoder_weights: StrPath | None = None
-    steps: int | None = None
-    """For each network."""
+    checkpoints: Checkpoints
+    started: float
     deadline: float | None = None
     networks: dict[str, Network] = field(default_factory=dict)
     histories: dict[str, History] = field(default_factory=dict)
+    sampler: Sampler | None = None
+    """That of a model with one network."""
+
+    @property
+    def was_interrupted(self) -> bool:
+        return any(history.done < 1 for history in self.histories.values())
+
+    def runtimes(self) -> dict[str, Runtime]:
+        return {name: TorchRuntime(each, str(self.device)) for name, each in self.networks.items()}
 
     def add_network(
         self, name: str, architecture: Architecture, outputs: int, recipe: Recipe
@@ -102,13 +114,17 @@ class Job(SlideReader):
                 f"'{architecture.name}' needs a patch that is a multiple of {card.stride}."
             )
         self.networks[name], self.card.networks[name] = network, card
-        source = load_encoder_weights(network, self.encoder_weights)
-        self.card.training.setdefault("encoder_weights", source)
+        if earlier := self.request.earlier:
+            inherit_weights(network, name, self.card, earlier)
+            self.card.training["from"] = earlier.fingerprint()
+        else:
+            source = load_encoder_weights(network, self.request.encoder_weights)
+            self.card.training.setdefault("encoder_weights", source)
         return network
 
     def steps_for(self, recipe: Recipe, parts: list[Part], mpp: float) -> int | None:
-        if self.steps or self.deadline is not None:
-            return self.steps
+        if self.request.steps or self.deadline is not None:
+            return self.request.steps
         tissue = sum(shapely.area(part.known_tissue).sum() * part.slide.mpp**2 for part in parts)
         per_epoch = max(math.ceil(tissue / (recipe.patch * mpp) ** 2 / recipe.batch), 1)
         fewest, most = _DEFAULT_STEPS[self.device.type]

@@ -1,4 +1,4 @@
-"""The parts of a study's slides that are trained on, and those held out."""
+"""The parts of a study's slides whose labels count, and samples of them."""
 
 from __future__ import annotations
 
@@ -9,12 +9,9 @@ import numpy as np
 import shapely
 
 from histobridge.progress import track
-from histobridge.raster.grid import Geometries, Pixels, Window
+from histobridge.raster.grid import Geometries, Window
 from histobridge.raster.labels import Labels
 from histobridge.study.manifest import Study, StudySlide
-from histobridge.study.patients import patient_key
-
-_HELD_OUT_SHARE = 0.16
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,76 +54,6 @@ def whole_parts(study: Study) -> list[Part]:
         labels = replace(labels, region=labels.region or whole)
         parts.append(Part(slide, labels, study.tissue(slide)).within(whole))
     return parts
-
-
-def split_study(study: Study) -> tuple[list[Part], list[Part]]:
-    """Training and validation parts. With no validation slide, each slide gives up one end."""
-    parts = whole_parts(study)
-    validation = [part for part in parts if part.slide.split == "validation"]
-    if validation:
-        return [part for part in parts if part.slide.split == "train"], validation
-    halves = [_cut(part, _HELD_OUT_SHARE) for part in parts]
-    return [training for training, _ in halves], [held_out for _, held_out in halves]
-
-
-def split_in_two(parts: list[Part]) -> tuple[list[Part], list[Part]]:
-    """Halves by patient if both then have every class, and otherwise halves of each slide."""
-    patients = list(dict.fromkeys(patient_key(part.slide) for part in parts))
-    first = [part for part in parts if patient_key(part.slide) in patients[::2]]
-    second = [part for part in parts if patient_key(part.slide) in patients[1::2]]
-    classes = [
-        {name for part in half for name in part.labels.objects.classes} for half in (first, second)
-    ]
-    if classes[0] == classes[1]:
-        return first, second
-    halves = [_cut(part, 0.5) for part in parts]
-    return [one for one, _ in halves], [other for _, other in halves]
-
-
-def points_in(
-    geometries: Geometries, weights: Pixels, count: int, rng: np.random.Generator
-) -> tuple[Pixels, Pixels]:
-    """Random points, and the row of the geometry that holds each."""
-    rows = rng.choice(len(geometries), count, p=weights / weights.sum())
-    bounds = shapely.bounds(geometries)
-    used = np.unique(rows)
-    shapely.prepare(geometries[used])
-    points, missed = np.empty((count, 2)), np.arange(count)
-    for _ in range(30):
-        points[missed] = rng.uniform(bounds[rows[missed], :2], bounds[rows[missed], 2:])
-        missed = missed[~shapely.contains_xy(geometries[rows[missed]], points[missed])]
-    points[missed] = shapely.get_coordinates(shapely.point_on_surface(geometries[rows[missed]]))
-    shapely.destroy_prepared(geometries[used])
-    return points, rows
-
-
-def _cut(part: Part, wanted: float) -> tuple[Part, Part]:
-    """The straight cut that comes closest to holding out the wanted share of every class."""
-    objects, rng = part.labels.objects, np.random.default_rng(0)
-    groups = [
-        objects.geometries[objects.classes == name] for name in dict.fromkeys(objects.classes)
-    ]
-    clouds = [
-        points_in(group, shapely.area(group), 2000, rng)[0]
-        for group in groups or [np.array([part.labels.region])]
-    ]
-    bounds = shapely.bounds(objects.geometries)
-    spread = np.ptp(np.concatenate(clouds), axis=0)
-    options = []
-    for axis in (0, 1):
-        for at in np.quantile(np.concatenate(clouds)[:, axis], np.linspace(0.04, 0.96, 93)):
-            below = np.array([(cloud[:, axis] < at).mean() for cloud in clouds])
-            crossed = ((bounds[:, axis] < at) & (at < bounds[:, axis + 2])).sum() / max(
-                len(bounds), 1
-            )
-            for side, share in ((0, below), (2, 1 - below)):
-                # A cut across the long axis leaves less border for the two sides to share.
-                cost = np.abs(share - wanted).max() + crossed + 0.03 * (axis != spread.argmax())
-                options.append((cost, axis, at, side))
-    _, axis, at, side = min(options)
-    held_out, training = ([0, 0, part.slide.width, part.slide.height] for _ in range(2))
-    held_out[axis + 2 - side] = training[axis + side] = at
-    return part.within(shapely.box(*training)), part.within(shapely.box(*held_out))
 
 
 def sample_parts(parts: list[Part], mpp: float, pixels: float, tile: int = 512) -> list[Part]:

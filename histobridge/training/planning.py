@@ -4,15 +4,16 @@ import logging
 from dataclasses import dataclass
 
 import numpy as np
-import shapely
 from msgspec.structs import replace
 
+from histobridge.annotations import class_key
+from histobridge.errors import UsageError
 from histobridge.models.card import Architecture
 from histobridge.objects.cleanup_settings import Cleanup, CleanupGroup
-from histobridge.objects.measuring import diameter_of
-from histobridge.raster.grid import Pixels
 from histobridge.training.parts import Part
 from histobridge.training.recipe import Recipe, load_recipe
+from histobridge.training.shapes import ClassShape, measure_class
+from histobridge.training.splitting import Split
 
 # A typical object should be about this many pixels across.
 _PIXELS_ACROSS = 56
@@ -21,43 +22,11 @@ _COARSEST_MPP = 4.0
 # What the default network can take in, in pixels.
 _FIELD_OF_VIEW = 200
 _TOUCHING_SHARE = 0.15
+_LEAST_CONFIDENCE = 0.8
+_LEAST_WITH_HOLES = 0.02
 _LARGEST_DETECTION_UM = 40
-_MOST_SAMPLES = 2000
 
 log = logging.getLogger(__name__)
-
-
-@dataclass(frozen=True)
-class ClassShape:
-    """A sample of one class's objects, in µm."""
-
-    area: Pixels
-    delta_area: Pixels
-    width: Pixels
-    """Four times area over perimeter: a disc's diameter, or twice a ribbon's width."""
-    has_holes: Pixels
-    touches_own_class: Pixels
-    is_nested: Pixels
-
-    @property
-    def diameter(self) -> float:
-        return float(np.median(diameter_of(self.area)))
-
-    @property
-    def is_compact(self) -> bool:
-        """Convex things of one kind of size, which can be counted."""
-        small, large = np.percentile(diameter_of(self.area), [20, 90])
-        roundness = np.median(self.width / diameter_of(self.area))
-        solidity = np.median(self.area / (self.area + self.delta_area))
-        return bool(
-            len(self.area) >= 3 and solidity > 0.88 and roundness > 0.75 and large < 3.5 * small
-        )
-
-    @property
-    def typical_size(self) -> float:
-        if self.is_compact:
-            return self.diameter
-        return float(np.percentile(self.width, 25, weights=self.area, method="inverted_cdf"))
 
 
 @dataclass(frozen=True)
@@ -70,10 +39,34 @@ class Plan:
     """For each group of classes, the candidates that validation chooses from, the default first."""
     countable: list[str]
     detections: list[str]
+    shapes: dict[str, ClassShape]
+
+    def as_recipe(self) -> Recipe:
+        """With nothing left to plan."""
+        chosen = [candidates[0] for candidates in self.cleanup]
+        return replace(self.recipe, cleanup=None, class_cleanup=chosen, detections=self.detections)
+
+    def description(self, split: Split) -> list[str]:
+        recipe, steps = self.recipe, {n: c[0].steps for c in self.cleanup for n in c[0].classes}
+        lines = [
+            f"Plan ({recipe.name}): {self.architecture.name} at {self.mpp:g} µm per pixel, "
+            f"on batches of {recipe.batch} patches of {recipe.patch} pixels.",
+            "  Objects touch, so their rims are learned."
+            if self.boundary
+            else "  No rims are learned.",
+        ]
+        for name, shape in self.shapes.items():
+            kind = "objects" if shape.is_compact else "regions"
+            holes = "with" if shape.has_holes.mean() >= _LEAST_WITH_HOLES else "without"
+            lines.append(
+                f"  {name}: {kind} about {shape.typical_size:.3g} µm across, {holes} holes. "
+                f"Clean-up: {steps.get(name, Cleanup())}."
+            )
+        return [*lines, f"  Validation: {split.description}."]
 
 
 def plan_training(recipe: Recipe, classes: list[str], parts: list[Part]) -> Plan:
-    shapes = {name: shape for name in classes if (shape := _measure(name, parts))}
+    shapes = {name: shape for name in classes if (shape := measure_class(name, parts))}
     # Experts go coarser from here, so with several of them the finest starts one step finer.
     finer = 2 if recipe.second_stage and recipe.second_stage.resolutions > 2 else 1
     mpp = recipe.mpp or _working_mpp(shapes, parts, recipe.patch, finer)
@@ -82,10 +75,9 @@ def plan_training(recipe: Recipe, classes: list[str], parts: list[Part]) -> Plan
         and not recipe.second_stage
         and _needs_context(shapes, parts, mpp)
     ):
-        auto, joint = load_recipe("auto"), load_recipe("multires-joint")
+        joint = load_recipe("multires-joint")
         names = ("architecture", "patch", "batch", "object_share", "optimiser")
-        unchanged = [name for name in names if getattr(recipe, name) == getattr(auto, name)]
-        recipe = replace(recipe, **{name: getattr(joint, name) for name in unchanged})
+        recipe = _unless_changed(recipe, {name: getattr(joint, name) for name in names})
     compact = {name: shape for name, shape in shapes.items() if shape.is_compact}
     boundary = 0 if recipe.second_stage else recipe.boundary
     if boundary is None:
@@ -94,9 +86,20 @@ def plan_training(recipe: Recipe, classes: list[str], parts: list[Part]) -> Plan
         )
         # One rim serves all classes, and it would fray regions.
         boundary = 2 if crowded and len(compact) == len(shapes) else 0
+    if recipe.architecture is None and len(compact) == len(classes) == 1 and not boundary:
+        # Scattered objects of one kind gain from more steps, and from more of what is not them.
+        recipe = _unless_changed(recipe, {"batch": 4, "object_share": 0.4})
     fine = boundary or min(shape.typical_size for shape in shapes.values()) / mpp < 32
     architecture = recipe.architecture or Architecture(options={"output_stride": 2 if fine else 4})
-    if recipe.cleanup == Cleanup():
+    if recipe.class_cleanup is not None and recipe.cleanup is None:
+        cleanup = [
+            [CleanupGroup(_spelled(group.classes, classes), group.steps)]
+            for group in recipe.class_cleanup
+        ]
+        named = [name for (group,) in cleanup for name in group.classes]
+        if len(set(named)) < len(named):
+            raise UsageError("The recipe's class_cleanup names a class twice. Keep one.")
+    elif recipe.cleanup == Cleanup():
         cleanup = []
     elif recipe.cleanup and not (
         recipe.cleanup_if_harmless and _is_harmful(recipe.cleanup, shapes)
@@ -112,37 +115,25 @@ def plan_training(recipe: Recipe, classes: list[str], parts: list[Part]) -> Plan
             for group in _groups(shapes, recipe.cleanup_per_class)
         ]
     detections = [name for name, shape in compact.items() if shape.diameter < _LARGEST_DETECTION_UM]
+    if recipe.detections is not None:
+        detections = _spelled(recipe.detections, classes)
     filled = replace(recipe, mpp=mpp, architecture=architecture, boundary=boundary)
-    return Plan(filled, mpp, architecture, boundary, cleanup, list(compact), detections)
+    return Plan(filled, mpp, architecture, boundary, cleanup, list(compact), detections, shapes)
 
 
-def _measure(name: str, parts: list[Part]) -> ClassShape | None:
-    total = sum(int((part.labels.objects.classes == name).sum()) for part in parts)
-    columns = []
-    for part in parts:
-        objects, mpp = part.labels.objects, part.slide.mpp
-        rows = np.flatnonzero(objects.classes == name)[:: total // _MOST_SAMPLES + 1]
-        sample = objects.geometries[rows]
-        area = shapely.area(sample)
-        own, other = shapely.STRtree(objects.geometries).query(sample, "dwithin", distance=1.5)
-        same = objects.classes[other] == name
-        pieces, owner = shapely.get_parts(sample, return_index=True)
-        filled = np.bincount(
-            owner, shapely.area(shapely.polygons(shapely.get_exterior_ring(pieces))), len(rows)
-        )
-        hulls = shapely.convex_hull(objects.geometries[other[~same]])
-        nested = own[~same][shapely.contains(hulls, shapely.centroid(sample[own[~same]]))]
-        columns.append(
-            (
-                area * mpp**2,
-                (shapely.area(shapely.convex_hull(sample)) - area) * mpp**2,
-                4 * area / shapely.length(sample) * mpp,
-                filled > 1.02 * area,
-                np.isin(np.arange(len(rows)), own[same & (rows[own] != other)]),
-                np.isin(np.arange(len(rows)), nested),
-            )
-        )
-    return ClassShape(*map(np.concatenate, zip(*columns, strict=True))) if total else None
+def _unless_changed(recipe: Recipe, settings: dict[str, object]) -> Recipe:
+    """A setting that the user has changed from auto's stays."""
+    auto = load_recipe("auto")
+    free = {n: value for n, value in settings.items() if getattr(recipe, n) == getattr(auto, n)}
+    return replace(recipe, **free)
+
+
+def _spelled(names: list[str], classes: list[str]) -> list[str]:
+    by_key = {class_key(name): name for name in classes}
+    if unknown := [name for name in names if class_key(name) not in by_key]:
+        known = ", ".join(classes)
+        raise UsageError(f"The recipe names the class '{unknown[0]}'. The study has {known}.")
+    return [by_key[class_key(name)] for name in names]
 
 
 def _needs_context(shapes: dict[str, ClassShape], parts: list[Part], mpp: float) -> bool:
@@ -198,7 +189,7 @@ def _candidates(shapes: list[ClassShape], mpp: float, boundary: int) -> list[Cle
         # Regions keep their outlines and holes. Only specks go, and the holes that they leave.
         speck = min(small / 4, (16 * mpp) ** 2)
         return [Cleanup(min_area=round(speck, 1), min_hole=round(speck, 1)), Cleanup()]
-    solid = all(shape.has_holes.mean() < 0.02 for shape in shapes)
+    solid = all(shape.has_holes.mean() < _LEAST_WITH_HOLES for shape in shapes)
     if boundary:
         return [
             Cleanup(fill_holes=solid, min_area=round(small * share, 1))
@@ -216,9 +207,11 @@ def _candidates(shapes: list[ClassShape], mpp: float, boundary: int) -> list[Cle
         min_area=round(speck, 1),
         split_two=round(max(dented, 0.06 * diameter**2), 1),
         at_waists=True,
+        min_confidence=_LEAST_CONFIDENCE,
     )
     return [
         default,
+        replace(default, min_confidence=0),
         replace(default, min_area=round(speck / 2, 1)),
         replace(default, min_area=round(speck * 1.5, 1)),
         replace(default, split_two=0, at_waists=False),

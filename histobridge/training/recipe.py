@@ -1,5 +1,6 @@
 """Recipes: a method's settings, as TOML."""
 
+import copy
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -7,10 +8,10 @@ from typing import Annotated, Any, Literal
 import msgspec
 
 from histobridge.errors import InputError, UsageError
-from histobridge.files import StrPath
+from histobridge.files import StrPath, write_bytes
 from histobridge.formats.text import read_utf8
 from histobridge.models.card import Architecture, Positive
-from histobridge.objects.cleanup_settings import Cleanup
+from histobridge.objects.cleanup_settings import Cleanup, CleanupGroup
 
 _FOLDER = Path(__file__).with_name("recipes")
 
@@ -81,6 +82,12 @@ class Recipe(_Settings, frozen=True):
     cleanup_per_class: bool = False
     cleanup_if_harmless: bool = False
     """Plan the clean-up from the study if `cleanup` would damage its own annotations."""
+    class_cleanup: list[CleanupGroup] | None = None
+    """Each group of classes with its own steps, instead of `cleanup`."""
+    detections: list[str] | None = None
+    """The classes that QuPath gets as detections."""
+    int8: bool = False
+    """Add an int8 graph for CPUs, if it validates as well."""
     normalise_color: bool = False
     correct_darkened: bool = False
     second_stage: SecondStage | None = None
@@ -105,7 +112,11 @@ def load_recipe(recipe: StrPath, changes: Mapping[str, Any] | None = None) -> Re
     except (msgspec.DecodeError, RecursionError) as error:
         fix = "Correct it; docs/recipes.md lists the settings"
         raise InputError(path, f"this is not a valid recipe ({error})", fix) from error
-    settings = msgspec.to_builtins(loaded)
+    return changed(msgspec.to_builtins(loaded), changes)
+
+
+def changed(settings: dict[str, Any], changes: Mapping[str, Any] | None) -> Recipe:
+    settings = copy.deepcopy(settings)
     try:
         for dotted, value in (changes or {}).items():
             *tables, key = dotted.split(".")
@@ -116,3 +127,13 @@ def load_recipe(recipe: StrPath, changes: Mapping[str, Any] | None = None) -> Re
         return msgspec.convert(settings, Recipe)
     except (msgspec.ValidationError, TypeError, AttributeError) as error:
         raise UsageError(f"A changed setting does not fit the recipe: {error}.") from error
+
+
+def write_recipe(recipe: Recipe, path: Path) -> None:
+    def stated(value: Any) -> Any:
+        if isinstance(value, dict):
+            return {key: stated(each) for key, each in value.items() if each is not None}
+        return value
+
+    title = b"# Edit this, and train with --recipe FILE. docs/recipes.md explains the settings.\n"
+    write_bytes(path, title + msgspec.toml.encode(stated(msgspec.to_builtins(recipe))), backup=True)

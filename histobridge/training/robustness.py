@@ -16,10 +16,10 @@ from histobridge.models.folder import load_model
 from histobridge.raster.masks import IGNORED
 from histobridge.study.manifest import open_study
 from histobridge.training.job import SlideReader
-from histobridge.training.loop import run_batch
-from histobridge.training.parts import split_study
 from histobridge.training.recipe import Recipe
 from histobridge.training.sampling import Places, Sampler
+from histobridge.training.splitting import split_study
+from histobridge.training.stepping import run_batch
 
 _BATCH = 50
 
@@ -39,7 +39,7 @@ def noise_test(
         raise UsageError("The noise test needs a context model and a study with the same classes.")
     size = card.networks[ONLY_NETWORK].stride
     layers_of = partial(SlideReader(source, card).layers, name=ONLY_NETWORK, patch=size)
-    places = Places(split_study(source)[1], card.classes, seed)
+    places = Places(split_study(source).validation, card.classes, seed)
     sampler = Sampler(
         places, layers_of, Recipe(batch=_BATCH, object_share=0.8, augmentation="none"), seed
     )

@@ -11,9 +11,10 @@ import shapely
 from histobridge.raster.grid import Geometries, Grid, Pixels, Raster, Window
 from histobridge.raster.masks import IGNORED
 from histobridge.raster.rasterizing import PolygonRaster
+from histobridge.raster.sampling import points_in
 from histobridge.study.entries import unannotated_value
 from histobridge.training.augmentation import AUGMENTATIONS, Pair
-from histobridge.training.parts import Part, points_in
+from histobridge.training.parts import Part
 from histobridge.training.recipe import Recipe
 
 OPEN_SLIDES = 200
@@ -34,12 +35,16 @@ class Targets:
     def read(self, window: Window) -> Pixels:
         labels = np.array(self._labels.read(window))
         if self._boundary:
-            context = window.grown(self._boundary)
+            context = window.grown(self._boundary + 1)
             numbers = np.array(self._numbers.read(context))
-            shape = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (2 * self._boundary + 1,) * 2)
-            on_edge = (
-                cv2.morphologyEx(numbers, cv2.MORPH_GRADIENT, shape)[window.within(context)] > 0
+            rim, wider = (
+                cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (2 * radius + 1,) * 2)
+                for radius in (self._boundary, self._boundary + 1)
             )
+            # Towards a neighbour the rim is a pixel wider, since that is where it matters.
+            lowest = cv2.erode(np.where(numbers > 0, numbers, np.float32(np.inf)), wider)
+            on_edge = (cv2.erode(numbers, rim) != numbers) | (cv2.dilate(numbers, wider) != lowest)
+            on_edge = on_edge[window.within(context)]
             labels[on_edge & (labels > 0) & (labels != IGNORED)] = self._rim_value
         return labels
 

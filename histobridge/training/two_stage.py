@@ -13,7 +13,6 @@ import torch
 from msgspec.structs import replace
 
 from histobridge.models.card import Multires, aggregator_name, expert_name
-from histobridge.models.runtimes import TorchRuntime
 from histobridge.progress import track
 from histobridge.raster.grid import Grid, Pixels, Raster, Window
 from histobridge.raster.levels import Cached
@@ -21,12 +20,13 @@ from histobridge.raster.masks import IGNORED
 from histobridge.segmentation.predictor import Predictor
 from histobridge.segmentation.structures import WeightedMaps, WithMaps
 from histobridge.training.job import Job
-from histobridge.training.loop import Checkpoint, Length, fit, run_batch
+from histobridge.training.loop import Fit, Length, Verdict
 from histobridge.training.losses import Loss, build_loss
-from histobridge.training.parts import Part, sample_parts, split_in_two
+from histobridge.training.parts import Part, sample_parts
 from histobridge.training.recipe import Recipe, SecondStage
-from histobridge.training.resuming import FinishedNetworks
 from histobridge.training.sampling import Layer, Places, Sampler
+from histobridge.training.splitting import split_in_two
+from histobridge.training.stepping import run_batch
 from histobridge.training.weighting import tune_weighting
 
 # For each minute of training, the experts map this many pixels for the second stage.
@@ -43,7 +43,6 @@ def train_two_stage(
     stage: SecondStage,
     training: list[Part],
     validation: list[Part],
-    finished: FinishedNetworks,
 ) -> None:
     card, recipe = job.card, job.plan.recipe
     factors = [2**level for level in range(stage.resolutions)]
@@ -51,7 +50,7 @@ def train_two_stage(
     # On the experts' own data their maps look perfect, and the second stage would trust them.
     for_experts, for_aggregators = split_in_two(training)
     left = None if job.deadline is None else job.deadline - time.monotonic()
-    trainer = _Trainer(job, finished, left)
+    trainer = _Trainer(job, left)
     working = 1 - _SHARE_FOR_MAPS - _SHARE_FOR_VALIDATION
 
     places = [Places(parts, card.classes, card.seed) for parts in (for_experts, validation)]
@@ -71,10 +70,7 @@ def train_two_stage(
             sample_parts(parts, card.mpp, pixels * share, _MAP_TILE)
             for parts, share in ((for_aggregators, 0.7), (validation, 0.3))
         ]
-        predictor = Predictor(
-            card,
-            {name: TorchRuntime(n.eval(), str(job.device)) for name, n in job.networks.items()},
-        )
+        predictor = Predictor(card, job.runtimes())
         experts = {
             part: predictor.structures(
                 job.slide(part),
@@ -122,7 +118,7 @@ def train_two_stage(
         for channel, value in enumerate(values):
             job.add_network(aggregator_name(value), stage.architecture, 2, second)
             share = working * stage.share / len(values)
-            if job.deadline is not None and left and not finished.was_resumed:
+            if job.deadline is not None and left and not job.checkpoints.are_present:
                 spare = (job.deadline - time.monotonic()) / left - _SHARE_FOR_VALIDATION
                 share = spare / (len(values) - channel)
             trainer.train(
@@ -133,7 +129,6 @@ def train_two_stage(
 @dataclass(frozen=True)
 class _Trainer:
     job: Job
-    finished: FinishedNetworks
     seconds: float | None
 
     def train(
@@ -145,21 +140,18 @@ class _Trainer:
         share: float,
         factor: int = 1,
     ) -> None:
-        """Train one network for its share of the time, unless an interrupted run finished it."""
-        job, network = self.job, self.job.networks[name]
-        if history := self.finished.load(name, network):
-            log.info("%s was finished by the interrupted run.", name)
-        else:
-            log.info("Training %s", name)
-            deadline = None if self.seconds is None else time.monotonic() + share * self.seconds
-            length = Length(job.steps_for(recipe, places[0].parts, job.card.mpp * factor), deadline)
-            sampler = Sampler(places[0], layers_of, recipe, job.card.seed + len(job.networks))
-            held_out = Sampler(places[1], layers_of, replace(recipe, augmentation="none"), 0)
-            loss_of = build_loss(recipe, job.card.networks[name].outputs, sampler, job.device)
-            validate = _PatchValidator(job, name, recipe, held_out, loss_of)
-            _, history = fit(network, recipe, sampler, loss_of, validate, length, job.device)
-            self.finished.save(name, network, history)
-        job.histories[name] = history
+        """Train one network for its share of the time."""
+        job = self.job
+        log.info("Training %s", name)
+        deadline = None if self.seconds is None else time.monotonic() + share * self.seconds
+        length = Length(job.steps_for(recipe, places[0].parts, job.card.mpp * factor), deadline)
+        sampler = Sampler(places[0], layers_of, recipe, job.card.seed + len(job.networks))
+        held_out = Sampler(places[1], layers_of, replace(recipe, augmentation="none"), 0)
+        loss_of = build_loss(recipe, job.card.networks[name].outputs, sampler, job.device)
+        validate = _PatchValidator(job, name, recipe, held_out, loss_of)
+        Fit(job, name, recipe, loss_of, validate).run(sampler, length)
+        if job.was_interrupted:  # there is no model until every network has been trained
+            raise KeyboardInterrupt
 
 
 @dataclass
@@ -174,7 +166,7 @@ class _PatchValidator:
     batches: int = 0
 
     @torch.inference_mode()
-    def __call__(self, pixels: float) -> Checkpoint:
+    def __call__(self, pixels: float) -> Verdict:
         self.batches = self.batches or int(
             np.clip(pixels / self.recipe.batch / self.recipe.patch**2, 1, 200)
         )
@@ -189,7 +181,7 @@ class _PatchValidator:
             confusion += pairs.bincount(minlength=size * size).cpu().numpy()
         table = confusion.reshape(size, size)
         dice = (2 * table.diagonal() / np.maximum(table.sum(0) + table.sum(1), 1))[1:].mean()
-        return Checkpoint(-loss, float(dice), None)
+        return Verdict(-loss, float(dice), None)
 
 
 @dataclass(frozen=True)

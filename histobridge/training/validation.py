@@ -14,7 +14,9 @@ from histobridge.annotations import Annotations
 from histobridge.evaluation.counting import Counts, compare
 from histobridge.evaluation.metrics import Scores, mean, score
 from histobridge.files import write_bytes
-from histobridge.models.runtimes import Runtime
+from histobridge.models.card import ModelCard
+from histobridge.models.folder import Model
+from histobridge.models.runtimes import Runtime, open_runtimes
 from histobridge.objects.cleanup_settings import CleanupGroup
 from histobridge.objects.extraction import extract_objects
 from histobridge.raster.grid import Window
@@ -22,8 +24,8 @@ from histobridge.raster.labels import Labels
 from histobridge.raster.pictures import draw_classes, draw_outlines, to_jpeg, with_legend
 from histobridge.raster.store import TileStore
 from histobridge.segmentation.predictor import Predictor
-from histobridge.training.job import Job
-from histobridge.training.loop import Checkpoint
+from histobridge.training.job import Job, SlideReader
+from histobridge.training.loop import Verdict
 from histobridge.training.parts import Part, sample_parts
 
 # Predictions reach this many pixels past the scored region, so that objects on its edge are whole.
@@ -35,7 +37,7 @@ _TRUTH_COLOR = (0, 0, 0)
 
 
 @dataclass
-class Validation(Checkpoint):
+class Validation(Verdict):
     """A model's output on the held-out parts."""
 
     outputs: list[TileStore]
@@ -53,16 +55,24 @@ class Validator:
         """If the parts hold more than `pixels` the first time, a fixed sample of them is used."""
         job = self._job
         self.parts = self.parts or sample_parts(self._all_parts, job.card.mpp, pixels)
+        return self._scored(job.card, self._outputs(job, runtimes), job.card.cleanup)
+
+    def of_other(self, model: Model) -> Scores:
+        """Another model's scores on the parts that `run` used."""
+        reader = SlideReader(self._job.study, model.card, cache=self._job.cache)
+        outputs = self._outputs(reader, open_runtimes(model, self._job.request.device))
+        return self._scored(model.card, outputs, model.card.cleanup).scores
+
+    def _outputs(self, job: SlideReader, runtimes: Mapping[str, Runtime]) -> list[TileStore]:
         predictor = Predictor(job.card, runtimes)
         # A two-stage model has to see structures whole to know their size.
         overhang = _OVERHANG * (8 if job.card.multires else 1) * job.card.mpp
-        outputs = [
+        return [
             predictor.probabilities(
                 job.slide(part), part.area_to_predict(overhang / part.slide.mpp)
             )
             for part in self.parts
         ]
-        return self._scored(outputs, job.card.cleanup)
 
     def with_best_cleanup(self, best: Validation, deadline: float | None) -> Validation:
         """Try the first alternative of every group, then the second, while there is time."""
@@ -71,7 +81,7 @@ class Validator:
                 if candidate is None or (deadline is not None and time.monotonic() > deadline):
                     continue
                 cleanup = [*best.cleanup[:index], candidate, *best.cleanup[index + 1 :]]
-                trial = self._scored(best.outputs, cleanup)
+                trial = self._scored(self._job.card, best.outputs, cleanup)
                 share = len(candidate.classes) / len(best.scores.classes)
                 if trial.merit > best.merit + _WORTHWHILE_GAIN * share:
                     best = trial
@@ -95,8 +105,10 @@ class Validator:
             path = self._job.study.folder / "validation" / name / f"{part.slide.name}.jpg"
             write_bytes(path, to_jpeg(with_legend(image, legend)))
 
-    def _scored(self, outputs: list[TileStore], cleanup: list[CleanupGroup]) -> Validation:
-        card, counts, objects = self._job.card, Counts(), []
+    def _scored(
+        self, card: ModelCard, outputs: list[TileStore], cleanup: list[CleanupGroup]
+    ) -> Validation:
+        counts, objects = Counts(), []
         for part, output in zip(self.parts, outputs, strict=True):
             found = extract_objects(output, card.classes, cleanup, boundary=card.boundary)
             classes = np.array(card.classes, object)[found.values - 1]
@@ -109,7 +121,7 @@ class Validator:
             if part.slide.unannotated == "sparse":
                 predicted = replace(predicted, region=shapely.union_all(part.known_tissue))
             counts += compare(predicted, part.labels, output.grid)
-        scores = score(counts, card.classes)
+        scores = score(counts, self._job.card.classes)
         merits = [
             mean([each.dice, each.f1 if name in self._job.plan.countable else None])
             for name, each in scores.classes.items()

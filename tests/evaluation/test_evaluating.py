@@ -7,7 +7,7 @@ from PIL import Image
 
 import histobridge
 from histobridge import evaluate
-from histobridge.evaluation.overlaps import shared_areas
+from histobridge.raster.overlaps import shared_areas
 from histobridge.slide_info import SlideInfo
 from tests.helpers import annotate, disc, inside, one_line_error
 

@@ -10,8 +10,9 @@ from histobridge.models.card import Architecture, ModelCard
 from histobridge.models.encoder import load_encoder_weights
 from histobridge.models.folder import CARD, save_network
 from histobridge.models.networks import ARCHITECTURES, new_network
-from histobridge.models.runtimes import OnnxRuntime, TorchRuntime
+from histobridge.models.onnx_runtime import OnnxRuntime
 from histobridge.models.segnet import unpool
+from histobridge.models.torch_runtime import TorchRuntime
 from histobridge.raster.grid import Window
 from histobridge.records import write_record
 from histobridge.training.recipe import load_recipe, recipe_names

@@ -1,7 +1,10 @@
+import cv2
 import numpy as np
+import pytest
 import shapely
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from rasterio import features
 from scipy import ndimage
 
 from histobridge.raster.grid import ArrayRaster, Grid, mosaic
@@ -75,3 +78,21 @@ def test_scattered_objects_are_traced_exactly():
     np.testing.assert_array_equal(
         PolygonRaster(polygons, values, Grid(900, 700)).read(Grid(900, 700).window), mask
     )
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_long_rings_and_many_holes_agree_with_gdal_both_ways(seed):
+    noise = cv2.GaussianBlur(np.random.default_rng(seed).random((300, 400)), (0, 0), 1.2)
+    labels = np.digitize(noise, [0.45, 0.58]).astype(np.uint8)
+    theirs = [shapely.geometry.shape(s) for s, _ in features.shapes(labels, labels > 0)]
+    polygons, values = trace(ArrayRaster(labels), 64)
+    assert shapely.get_num_interior_rings(polygons).max() > 100
+    assert sorted(shapely.to_wkb(shapely.normalize(polygons))) == sorted(
+        shapely.to_wkb(shapely.normalize(theirs))
+    )
+    skewed = shapely.transform(polygons, lambda xy: xy @ [[0.9371, 0.1113], [-0.2137, 1.0719]])
+    expected = features.rasterize(zip(skewed, values.tolist(), strict=True), labels.shape)
+    raster = PolygonRaster(skewed, values, Grid(400, 300))
+    for window in raster.grid.window.tiles(130):
+        differing = raster.read(window) != expected[window.within(raster.grid.window)]
+        assert differing.sum() <= 1  # a centre within a millionth of a pixel of an outline

@@ -10,9 +10,9 @@ import tifffile
 
 import histobridge
 from histobridge import open_results, read_annotations, read_project, segment
-from histobridge.files import exclusive
 from histobridge.formats.tables import read_table
-from histobridge.models.runtimes import OnnxRuntime
+from histobridge.locking import exclusive
+from histobridge.models.onnx_runtime import OnnxRuntime
 from tests.helpers import (
     BLUE,
     RED,
@@ -76,7 +76,7 @@ def test_every_export_holds_the_same_marked_objects(slide, color_model, out):
         ):
             assert found.area == pytest.approx(expected.area, rel=0.01)
             assert found.hausdorff_distance(expected) < 1.5
-    assert read_annotations(out / "a.xml").class_names == ["Red", "Blue"]
+    assert read_annotations(out / "a.xml").class_names == ["Red", "Blue", "Reviewed"]
     assert 'NegativeROA="1"' in (out / "a.xml").read_text()
     np.testing.assert_array_equal(
         tifffile.imread(out / "a.mask.ome.tif"), inside(RING.union(SHAPES[3][0]), 1200, 600)

@@ -12,7 +12,7 @@ from histobridge.raster.grid import ArrayRaster, Grid
 from histobridge.segmentation.structures import Structures, size_weights
 from histobridge.training import two_stage
 from histobridge.training.folds import assign_folds
-from histobridge.training.parts import split_in_two, split_study
+from histobridge.training.splitting import split_in_two, split_study
 from histobridge.training.weighting import tune_weighting
 from tests.helpers import one_line_error
 
@@ -71,7 +71,7 @@ def test_a_recipe_trains_and_segments_without_seams(cli, study, tmp_path, recipe
 
 
 def test_the_two_stages_learn_from_different_patients_or_places(study):
-    training, _ = split_study(study)
+    training = split_study(study).training
     first, second = ({part.slide.patient for part in half} for half in split_in_two(training))
     assert first and second and not first & second
     (one,), (other,) = split_in_two(training[:1])

@@ -9,7 +9,7 @@ import histobridge
 from histobridge import import_xml, train
 from histobridge.demo.lungs import make_lung
 from histobridge.objects.cleanup_settings import PRESETS
-from histobridge.training import loop
+from histobridge.training import loop, stepping
 from histobridge.training.augmentation import AUGMENTATIONS
 from histobridge.training.losses import (
     build_loss,
@@ -17,10 +17,10 @@ from histobridge.training.losses import (
     inverse_frequencies,
     weighted_cross_entropy,
 )
-from histobridge.training.parts import split_study
 from histobridge.training.planning import plan_training
 from histobridge.training.recipe import Recipe, load_recipe
 from histobridge.training.sampling import Layer, Places, Sampler, Targets
+from histobridge.training.splitting import split_study
 from histobridge.training.validation import Validator
 from tests.helpers import (
     BLUE,
@@ -33,41 +33,7 @@ from tests.helpers import (
     snapshot,
     write_slide,
 )
-
-SMALL = "patch = 64\nbatch = 4\nvalidations = 2\n[architecture]\noptions = { stages = 2 }\n"
-
-
-def study_of(folder, objects, size=(900, 300), mpp=1.0, **options):
-    colors = {"Red": RED, "Blue": BLUE}
-    pixels = painted(
-        *size, *((shape, colors[name]) for name, shape in objects if name in colors), ground=TISSUE
-    )
-    slide = write_slide(folder / "patient-4711.tif", pixels, mpp)
-    annotate(slide.with_suffix(".xml"), *objects)
-    return import_xml(slide, folder / "study", **options).study
-
-
-def lattice(radius, pitch, rare=0, size=(900, 300)):
-    centres = [
-        (x, y)
-        for x in range(pitch, size[0] - radius, pitch)
-        for y in range(pitch, size[1] - radius, pitch)
-    ]
-    return [
-        ("Blue" if rare and i % rare == 0 else "Red", disc(x, y, radius))
-        for i, (x, y) in enumerate(centres)
-    ]
-
-
-@pytest.fixture(scope="module")
-def study(tmp_path_factory):
-    return study_of(tmp_path_factory.mktemp("training"), lattice(16, 70, rare=5))
-
-
-@pytest.fixture
-def small(tmp_path):
-    (tmp_path / "small.toml").write_text(SMALL)
-    return {"recipe": tmp_path / "small.toml", "encoder_weights": "none"}
+from tests.training.studies import lattice, study_of
 
 
 def test_a_trained_model_segments_and_gives_nothing_away(study, small, tmp_path):
@@ -85,6 +51,7 @@ def test_a_trained_model_segments_and_gives_nothing_away(study, small, tmp_path)
         "model.json",
         "model.onnx",
         "model.safetensors",
+        "recipe.toml",
     ]
     for secret in ("patient-4711", str(tmp_path.parent), "site-packages"):
         assert not any(secret.encode() in content for content in files.values())
@@ -135,7 +102,7 @@ def test_an_interrupted_training_leaves_nothing(study, small, tmp_path, monkeypa
 def test_the_kidney_clean_up_is_used_only_where_it_is_harmless(study, tmp_path):
     glomeruli = study_of(tmp_path, lattice(95, 250, size=(1500, 800)), size=(1500, 800))
     for each, is_used in ((glomeruli, True), (study, False)):
-        plan = plan_training(load_recipe("segnet"), each.classes, split_study(each)[0])
+        plan = plan_training(load_recipe("segnet"), each.classes, split_study(each).training)
         assert (plan.cleanup[0][0].steps == PRESETS["glomeruli"]) == is_used
 
 
@@ -149,7 +116,8 @@ def test_a_mistyped_recipe_names_the_setting(cli, study, tmp_path):
 
 
 def test_patches_are_balanced_aligned_and_never_show_held_out_labels(study):
-    training, validation = split_study(study)
+    split = split_study(study)
+    training, validation = split.training, split.validation
     assert training[0].labels.region.intersection(validation[0].labels.region).area == 0
     assert set(validation[0].labels.objects.classes) == {"Red", "Blue"}
     part = training[0]
@@ -185,7 +153,7 @@ def test_augmentation_moves_image_and_labels_together(name):
 
 def plan_for(folder, objects, **options):
     study = study_of(folder, objects, **options)
-    return plan_training(load_recipe("auto"), study.classes, split_study(study)[0])
+    return plan_training(load_recipe("auto"), study.classes, split_study(study).training)
 
 
 def test_glomerulus_sized_objects_are_worked_on_coarsely_and_split(tmp_path):
@@ -222,7 +190,7 @@ def test_losses_leave_out_ignored_pixels():
 def test_the_papers_rate_drops_every_ten_of_thirty_epochs():
     optimiser = load_recipe("deeplab").optimiser
     rates = [
-        optimiser.learning_rate * loop.rate_share(optimiser, epoch / 30)
+        optimiser.learning_rate * stepping.rate_share(optimiser, epoch / 30)
         for epoch in (0, 9, 10, 19, 20, 29)
     ]
     assert rates == pytest.approx([1e-3, 1e-3, 3e-4, 3e-4, 9e-5, 9e-5])
@@ -230,7 +198,7 @@ def test_the_papers_rate_drops_every_ten_of_thirty_epochs():
 
 @pytest.mark.parametrize("augmentation", ["stain", "flips"])
 def test_a_context_shows_the_same_place_in_the_same_way(study, augmentation):
-    parts = split_study(study)[0]
+    parts = split_study(study).training
     slide = study.open_slide(parts[0].slide)
     grids = slide.grid(), slide.grid().coarser(4)
     layers = [
@@ -253,7 +221,9 @@ def test_auto_adds_context_when_sizes_call_for_it(tmp_path):
     make_lung(tmp_path / "lung.tif", seed=0, side=1280)
     lung = import_xml(tmp_path / "lung.tif", tmp_path / "lungs").study
     assert (
-        plan_training(load_recipe("auto"), lung.classes, split_study(lung)[0]).architecture.name
+        plan_training(
+            load_recipe("auto"), lung.classes, split_study(lung).training
+        ).architecture.name
         == "joint"
     )
     glomeruli = plan_for(tmp_path, lattice(95, 250, size=(1500, 1000)), size=(1500, 1000))

@@ -1,7 +1,6 @@
 """Building many GeoJSON geometries at once."""
 
 import re
-from array import array
 from itertools import chain
 from typing import Any
 
@@ -22,35 +21,50 @@ _DECODERS: dict[str, Decoder[Any]] = {
     "MultiPolygon": Decoder(list[list[_Line]], strict=False),
 }
 GEOMETRY_TYPES = (*_DECODERS, "GeometryCollection")
+_NUMBERS_AND_SPACES = b"0123456789.+-eE \t\r\n"
+_BYTES_PER_BATCH = 1 << 20
 _THREE_LEVELS = re.compile(rb"(\[\s*){3}[-\d]")
 
 
 class GeometryColumn:
-    """Nearly every object is one ring, and those are built together at the end."""
+    """Nearly every object is one ring. Those are parsed together, as one flat list of numbers."""
 
     def __init__(self) -> None:
         self._others: dict[int, shapely.Geometry | None] = {}
         self._rows: list[int] = []
         self._counts: list[int] = []
-        self._numbers = array("d")
+        self._texts: list[bytes] = []
+        self._built: list[Geometries] = []
+        self._waiting_bytes = 0
 
     def add(self, row: int, geometry: Geometry) -> None:
-        coordinates = _coordinates(geometry)
-        if geometry.type == "Polygon" and len(coordinates) == 1:
-            ring = coordinates[0]
-            if set(map(len, ring)) == {2}:
+        if geometry.type == "Polygon":
+            text = bytes(geometry.coordinates)
+            skeleton = text.translate(None, _NUMBERS_AND_SPACES)
+            count = (len(skeleton) - 3) // 4
+            if count > 0 and skeleton == b"[[%b[,]]]" % (b"[,]," * (count - 1)):
                 self._rows.append(row)
-                self._counts.append(len(ring))
-                self._numbers.fromlist(list(chain.from_iterable(ring)))
+                self._counts.append(count)
+                self._texts.append(text)
+                self._waiting_bytes += len(text)
+                if self._waiting_bytes > _BYTES_PER_BATCH:
+                    self._build_waiting()
                 return
-        self._others[row] = _build(geometry, coordinates)
+        self._others[row] = _build(geometry, _coordinates(geometry))
 
     def column(self, row_count: int) -> Geometries:
+        self._build_waiting()
         result = np.full(row_count, None, object)
-        result[self._rows] = outlines(np.reshape(self._numbers, (-1, 2)), self._counts)
+        result[self._rows] = np.concatenate(self._built)
         for row, geometry in self._others.items():
             result[row] = geometry
         return result
+
+    def _build_waiting(self) -> None:
+        numbers = _DECODERS["Point"].decode(b"[%b]" % b",".join(self._texts).translate(None, b"[]"))
+        points = np.fromiter(numbers, float, len(numbers)).reshape(-1, 2)
+        self._built.append(outlines(points, self._counts))
+        self._counts, self._texts, self._waiting_bytes = [], [], 0
 
 
 def _coordinates(geometry: Geometry) -> Any:

@@ -19,7 +19,7 @@ from histobridge.formats.geojson.schema import (
     Plane,
     Properties,
 )
-from histobridge.formats.geometry import Geometries, batches, only, vertex_lists
+from histobridge.formats.geometry import Geometries, batches, only, vertex_lists, vertex_texts
 from histobridge.formats.marks import MISSING_CORE_KEY, stored_metadata
 from histobridge.formats.measurements import count_infinite, measurement_rows
 from histobridge.formats.text import sentences
@@ -98,9 +98,9 @@ def _geometries(geometries: Geometries) -> Iterator[Geometry | None]:
         one_ring = (shapely.get_type_id(batch) == shapely.GeometryType.POLYGON) & (
             shapely.get_num_interior_rings(batch) == 0
         )
-        for geometry, ring in zip(batch, vertex_lists(only(batch, one_ring)), strict=True):
-            if ring:
-                yield Geometry("Polygon", Raw(encode([ring])))
+        for geometry, ring in zip(batch, vertex_texts(only(batch, one_ring)), strict=True):
+            if ring != b"[]":
+                yield Geometry("Polygon", Raw(b"[%b]" % ring))
             elif geometry is None:
                 yield None
             else:

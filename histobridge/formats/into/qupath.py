@@ -17,13 +17,12 @@ import shapely
 from histobridge.annotations import Annotations
 from histobridge.errors import InputError, OutputError
 from histobridge.files import atomic_output
-from histobridge.formats.companions import name_key
 from histobridge.formats.into import merging
 from histobridge.formats.qupath import ProjectEntry, read_project
-from histobridge.formats.qupath.locations import path_text, uri_of
+from histobridge.formats.qupath.locations import uri_of
 from histobridge.formats.qupath.qpdata_reader import read_qpdata
 from histobridge.formats.qupath.qpdata_writer import write_qpdata
-from histobridge.formats.qupath.review_project import blind_name, offer_classes
+from histobridge.formats.qupath.review_project import entries_showing, offer_classes
 from histobridge.formats.text import counted
 from histobridge.formats.writing import for_qupath
 from histobridge.slide_info import SlideInfo
@@ -86,14 +85,7 @@ class ProjectTarget:
 
     def _entry_for(self, slide: SlideInfo) -> ProjectEntry:
         """The first entry that shows the whole slide."""
-        whole = [e for e in self._entries if not (e.view.crop_size or e.view.transform)]
-        identity = blind_name(slide.path)
-        named = [entry for entry in whole if _file_name(entry) == name_key(slide.path.name)]
-        found = [e for e in whole if e.slide_path and e.slide_path.samefile(slide.path)]
-        found = found or [entry for entry in named if entry.blind_name == identity]
-        if not found and len({entry.uri for entry in named}) == 1:
-            # Linked on another machine. Its size is compared with the slide's before any use.
-            found = [entry for entry in named if entry.slide_path is None and entry.view.file_size]
+        found = entries_showing(self._entries, slide)
         if not found:
             fix = "Add it in QuPath, or pass --path-map if the project knows it by another path"
             raise InputError(self.path, f"this project does not have {slide.path}", fix)
@@ -115,10 +107,6 @@ class ProjectTarget:
         if done.returncode:
             said = done.stderr.decode(errors="replace").strip().splitlines() or ["no message"]
             raise OutputError(self.path, f"QuPath failed ({said[-1][:300]})", fix + _GROOVY_INSTEAD)
-
-
-def _file_name(entry: ProjectEntry) -> str:
-    return name_key((path_text(entry.uri) or "").rpartition("/")[2])
 
 
 def _check_saved(file: Path, saved: Annotations, existing: Annotations, new: Annotations) -> None:

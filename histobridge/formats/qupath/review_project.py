@@ -12,12 +12,14 @@ from typing import Any
 from histobridge.annotations import Annotations, Color, class_key
 from histobridge.files import StrPath, write_bytes
 from histobridge.formats.classes import argb, class_parts, packed
+from histobridge.formats.companions import name_key
 from histobridge.formats.parsing import parsing
 from histobridge.formats.qupath.builders import server_builder
-from histobridge.formats.qupath.locations import uri_of
+from histobridge.formats.qupath.locations import path_text, uri_of
 from histobridge.formats.qupath.project import (
     CLASSES_FILE,
     PROJECT_NAME,
+    ProjectEntry,
     class_list,
     data_file,
     read_document,
@@ -141,6 +143,23 @@ class NewEntries:
 def blind_name(slide_path: Path) -> str:
     """QuPath keeps this name when it relinks an image, so it tells our slides apart later."""
     return str(uuid.uuid5(uuid.NAMESPACE_URL, slide_path.resolve().as_uri()))
+
+
+def entries_showing(entries: list[ProjectEntry], slide: SlideInfo) -> list[ProjectEntry]:
+    """Those that show the whole slide."""
+    whole = [e for e in entries if not (e.view.crop_size or e.view.transform)]
+    identity = blind_name(slide.path)
+    named = [entry for entry in whole if _file_name(entry) == name_key(slide.path.name)]
+    found = [e for e in whole if e.slide_path and e.slide_path.samefile(slide.path)]
+    found = found or [entry for entry in named if entry.blind_name == identity]
+    if not found and len({entry.uri for entry in named}) == 1:
+        # Linked on another machine. Its size is compared with the slide's before any use.
+        found = [entry for entry in named if entry.slide_path is None and entry.view.file_size]
+    return found
+
+
+def _file_name(entry: ProjectEntry) -> str:
+    return name_key((path_text(entry.uri) or "").rpartition("/")[2])
 
 
 def offer_classes(folder: Path, colors: Mapping[str, Color]) -> None:

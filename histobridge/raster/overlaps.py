@@ -20,6 +20,13 @@ def shared_areas(first: Geometries, second: Geometries) -> tuple[Pixels, Pixels,
     return rows, columns, totals[totals > 0]
 
 
+def overlap_ratios(first: Geometries, second: Geometries) -> tuple[Pixels, Pixels, Pixels]:
+    """The rows of each pair that overlaps, and its intersection over union."""
+    rows, columns, shared = shared_areas(first, second)
+    union = shapely.area(first)[rows] + shapely.area(second)[columns] - shared
+    return rows, columns, shared / union
+
+
 def _in_pieces(geometries: Geometries) -> tuple[Geometries, Pixels]:
     """Halve large polygons, or each of their many small neighbours would cost their full size."""
     rows = np.arange(len(geometries))

@@ -1,0 +1,62 @@
+"""Running the same work for each slide, here or on the workers of a Dask scheduler."""
+
+import logging
+from collections.abc import Callable, Generator, Sequence
+from concurrent.futures import CancelledError
+from pathlib import Path
+from typing import TypeVar
+
+from histobridge.errors import FileError, HistobridgeError, InputError
+
+Result = TypeVar("Result")
+
+_SECONDS_TO_CONNECT = 20
+
+log = logging.getLogger(__name__)
+
+
+def each_slide(
+    tasks: Sequence[tuple[Path, Callable[[], Result]]], scheduler: str | None
+) -> Generator[Result | FileError, None, None]:
+    """Each task's result in order, or the error of its slide, which does not stop the others."""
+    if scheduler is None or not tasks:
+        yield from (_attempt(task) for _, task in tasks)
+        return
+    try:
+        from distributed import Client, KilledWorker
+    except ImportError as error:
+        raise HistobridgeError(
+            "--scheduler needs Dask. Install histobridge with its extra 'cluster'."
+        ) from error
+    try:
+        client = Client(scheduler, timeout=_SECONDS_TO_CONNECT, set_as_default=False)
+    except (OSError, ValueError) as error:
+        raise HistobridgeError(
+            f"No Dask scheduler answers at {scheduler}. Give its address, as in tcp://node:8786."
+        ) from error
+    with client:
+        workers = len(client.nthreads())
+        log.info(
+            "Sending %d slide(s) to %s, which has %d worker(s).", len(tasks), scheduler, workers
+        )
+        # Earlier slides go first, since results are written in order and wait on the workers.
+        futures = [
+            client.submit(_attempt, task, pure=False, priority=-number)
+            for number, (_, task) in enumerate(tasks)
+        ]
+        for slide, _ in tasks:
+            try:
+                yield futures.pop(0).result()
+            except KilledWorker:
+                yield InputError(slide, "every worker that took it died", "Give them more memory")
+            except CancelledError as error:
+                raise HistobridgeError(
+                    f"The scheduler at {scheduler} has stopped. Run the same command again."
+                ) from error
+
+
+def _attempt(task: Callable[[], Result]) -> Result | FileError:
+    try:
+        return task()
+    except FileError as error:
+        return error

@@ -1,0 +1,1 @@
+"""Reading a pathologist's corrections, and learning from them."""

@@ -1,0 +1,121 @@
+"""What a person did to each prediction."""
+
+from collections import Counter
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+import shapely
+
+from histobridge.annotations import Annotations, class_key
+from histobridge.errors import InputError
+from histobridge.evaluation.counting import match
+from histobridge.formats import rename_classes
+from histobridge.formats.marks import REVIEW_KEY
+from histobridge.objects.measuring import CONFIDENCE, SECTION
+from histobridge.raster.grid import Geometries, Pixels
+from histobridge.raster.labels import REGION_CLASS, REVIEWED_CLASS, has_class, on_one_plane
+from histobridge.raster.overlaps import overlap_ratios
+
+VERDICTS = ("accepted", "edited", "reclassified", "deleted", "added")
+
+# Without ids, objects are the same from this intersection over union: of one class, and of two.
+_SAME_CLASS_IOU, _OTHER_CLASS_IOU = 0.2, 0.5
+_NEARLY_EQUAL_IOU = 0.9
+# Viewers round coordinates, at worst to whole pixels. A difference thinner than this is no edit.
+_ROUNDING = 0.8
+
+
+@dataclass(frozen=True)
+class Comparison:
+    objects: Annotations
+    """As corrected, each with its verdict in its metadata."""
+    counts: dict[str, int]
+    region: shapely.Geometry | None
+    """Where the person has said that all is right."""
+    ignored: Geometries
+
+    @property
+    def shows_work(self) -> bool:
+        changed = sum(self.counts.values()) - self.counts["accepted"]
+        return bool(changed or self.region or len(self.ignored))
+
+
+def compare_review(predicted: Annotations, saved: Annotations, source: Path) -> Comparison:
+    saved = on_one_plane(saved[saved.has_area], source)
+    spellings = {class_key(name): name for name in predicted.class_names}
+    saved = rename_classes(
+        saved, {name: spellings.get(class_key(name), name) for name in saved.class_names}
+    )
+    is_region = has_class(saved, [REVIEWED_CLASS])
+    if mistaken := (is_region & saved.predicted).sum():
+        cause = f"{mistaken} predicted object(s) have the class {REVIEWED_CLASS}"
+        raise InputError(source, cause, "Give them their own class, and draw a region around them")
+    is_layout = is_region | has_class(saved, [REGION_CLASS])
+    is_ignored = np.array([name.endswith("*") for name in saved.classes], bool) & ~is_layout
+    # Cells or tiles that QuPath itself has detected since are no correction.
+    is_ours = (saved.kinds == "annotation") | saved.predicted | has_class(saved, spellings.values())
+    objects = saved[is_ours & ~is_layout & ~is_ignored]
+
+    origin = _origins(predicted, objects)
+    verdicts = np.full(len(objects), "added", object)
+    found, own = origin >= 0, origin[origin >= 0]
+    is_same = _unchanged(predicted.geometries[own], objects.geometries[found])
+    verdicts[found] = np.where(is_same, "accepted", "edited")
+    verdicts[np.flatnonzero(found)[predicted.classes[own] != objects.classes[found]]] = (
+        "reclassified"
+    )
+    kept = _without_redrawn(objects, verdicts)
+
+    counts = Counter(verdicts[kept]) + Counter(deleted=len(predicted) - len(own))
+    measurements = {
+        name: np.where(verdicts == "accepted", np.append(column, np.nan)[origin], np.nan)
+        for name, column in predicted.measurements.items()
+        if name in (CONFIDENCE, SECTION)
+    }
+    corrected = replace(
+        objects,
+        measurements=measurements,
+        metadata=np.array([{REVIEW_KEY: verdict} for verdict in verdicts], object),
+        predicted=objects.predicted | (verdicts == "accepted"),
+        colors=objects.colors | predicted.colors,
+    )
+    return Comparison(
+        corrected[kept],
+        {verdict: counts[verdict] for verdict in VERDICTS},
+        shapely.union_all(saved.geometries[is_region]) if is_region.any() else None,
+        saved.geometries[is_ignored],
+    )
+
+
+def _origins(predicted: Annotations, saved: Annotations) -> Pixels:
+    """For each saved object, the row of the prediction that it was, or -1."""
+    by_id = {name: row for row, name in enumerate(predicted.ids) if name}
+    origin = np.array([by_id.pop(name, -1) for name in saved.ids], int)
+    loose, free = np.flatnonzero(origin < 0), np.setdiff1d(np.arange(len(predicted)), origin)
+    new, old, iou = overlap_ratios(saved.geometries[loose], predicted.geometries[free])
+    new, old = loose[new], free[old]
+    same = saved.classes[new] == predicted.classes[old]
+    # Untouched objects are paired first, so that an edited neighbour never takes their partner.
+    for least in (_NEARLY_EQUAL_IOU, np.where(same, _SAME_CLASS_IOU, _OTHER_CLASS_IOU)):
+        allowed = (iou >= least) & (origin[new] < 0) & ~np.isin(old, origin)
+        pairs = match(new, old, iou + same, allowed)
+        origin[new[pairs]] = old[pairs]
+    return origin
+
+
+def _unchanged(before: Geometries, after: Geometries) -> Pixels:
+    same = shapely.equals_exact(before, after, 0.1, normalize=True)
+    difference = shapely.symmetric_difference(before[~same], after[~same])
+    same[~same] = shapely.is_empty(shapely.buffer(difference, -_ROUNDING / 2))
+    return same
+
+
+def _without_redrawn(objects: Annotations, verdicts: Pixels) -> Pixels:
+    """Where a person's outline lies on an untouched prediction, it counts once, as an edit."""
+    drawn, left = np.flatnonzero(verdicts == "added"), np.flatnonzero(verdicts == "accepted")
+    new, old, iou = overlap_ratios(objects.geometries[drawn], objects.geometries[left])
+    same = objects.classes[drawn[new]] == objects.classes[left[old]]
+    pairs = match(new, old, iou, same & (iou >= _OTHER_CLASS_IOU))
+    verdicts[drawn[new[pairs]]] = "edited"
+    return np.delete(np.arange(len(objects)), left[old[pairs]])

@@ -1,0 +1,63 @@
+"""What a results folder says about all its slides together: `objects.csv` and the report."""
+
+from collections.abc import Collection, Iterator
+from pathlib import Path
+
+import numpy as np
+import shapely
+
+from histobridge.annotations import Annotations
+from histobridge.files import StrPath
+from histobridge.formats.geometry import batches
+from histobridge.formats.marks import review_verdicts
+from histobridge.formats.tables import write_table
+from histobridge.objects.measuring import AREA, CONFIDENCE, DIAMETER, SECTION, SOLIDITY
+from histobridge.progress import track
+from histobridge.report.sclerosis import Scoring
+from histobridge.results import OBJECT_TABLE
+from histobridge.segmentation.ledger import Ledger
+
+_MEASURES = {
+    "area_um2": AREA,
+    "diameter_um": DIAMETER,
+    "solidity": SOLIDITY,
+    "confidence": CONFIDENCE,
+}
+_HEADER = ("slide", "id", "class", "section", "x", "y", *_MEASURES, "review")
+
+
+def write_summaries(
+    ledger: Ledger, scoring: Scoring | None, redraw: Collection[str], slides: StrPath | None = None
+) -> Path | None:
+    """With `scoring` the report is written too, and its index returned."""
+    results, report = ledger.results, None
+    if scoring:
+        from histobridge.report.pages import Report
+
+        report = Report(results, scoring, slides)
+
+    def rows() -> Iterator[tuple[object, ...]]:
+        for slide in track(results.finished, "Summing up"):
+            objects = results.objects(slide)
+            if report:
+                report.add(slide, objects, redraw=slide.name in redraw)
+            yield from _rows(slide.name, objects)
+
+    with ledger.writing(results.folder / OBJECT_TABLE) as partial:
+        write_table(partial, _HEADER, rows())
+    return report.finish() if report else None
+
+
+def _rows(slide: str, objects: Annotations) -> Iterator[tuple[object, ...]]:
+    unknown, verdicts = np.full(len(objects), np.nan), review_verdicts(objects)
+    for rows in batches(len(objects)):
+        centres = shapely.centroid(objects.geometries[rows])
+        numbers = [
+            objects.measurements.get(SECTION, unknown)[rows],
+            shapely.get_x(centres).round(1),
+            shapely.get_y(centres).round(1),
+            *(objects.measurements.get(name, unknown)[rows] for name in _MEASURES.values()),
+        ]
+        cells = ([f"{n:.12g}" if n == n else "" for n in column.tolist()] for column in numbers)
+        names = [slide] * len(centres), objects.ids[rows], objects.classes[rows]
+        yield from zip(*names, *cells, verdicts[rows], strict=True)

@@ -1,0 +1,72 @@
+"""Changing a results folder's files as a pathologist would in each viewer."""
+
+import copy
+from dataclasses import replace
+
+import numpy as np
+import shapely
+from lxml import etree
+
+from histobridge import Annotations, read_project
+from histobridge.formats.qupath.qpdata_reader import read_qpdata
+from histobridge.formats.qupath.qpdata_writer import write_qpdata
+
+
+def correct_in_qupath(results, name, *, delete=(), reclassify=(), reshape=(), add=()):
+    """Objects are picked by a point in them. They keep their ids, as in QuPath."""
+    (entry,) = [e for e in read_project(results / "qupath") if e.slide_path.stem == name]
+    objects, builder = read_qpdata(entry.data_file)
+    classes, outlines = objects.classes.copy(), objects.geometries.copy()
+    kept = np.ones(len(objects), bool)
+    for point, new in reclassify:
+        classes[shapely.contains_xy(objects.geometries, *point)] = new
+    for point, new in reshape:
+        outlines[shapely.contains_xy(objects.geometries, *point)] = new
+    for point in delete:
+        kept &= ~shapely.contains_xy(objects.geometries, *point) | (classes == "Reviewed")
+    drawn = Annotations.of([shape for _, shape in add], classes=[name for name, _ in add])
+    changed = replace(objects, classes=classes, geometries=outlines)[kept]
+    write_qpdata(Annotations.concatenate([changed, drawn]), builder, entry.data_file)
+
+
+def correct_in_imagescope(results, name, *, delete=(), reclassify=(), reshape=(), add=()):
+    """On the XML's own elements, with every coordinate rounded to a whole pixel."""
+    path = results / f"{name}.xml"
+    tree = etree.parse(path)
+
+    def region_at(point):
+        for region in tree.iter("Region"):
+            corners = [(float(v.get("X")), float(v.get("Y"))) for v in region.iter("Vertex")]
+            if shapely.contains_xy(shapely.Polygon(corners), *point):
+                return region
+        raise AssertionError(f"no region at {point}")
+
+    def layer(name):
+        found = tree.find(f"Annotation[@Name='{name}']")
+        if found is None:
+            found = copy.deepcopy(tree.find("Annotation[@Name='Reviewed']"))
+            found.attrib.update({"Name": name, "Id": str(len(tree.getroot()) + 1)})
+            etree.strip_elements(found, "Region")
+            tree.getroot().append(found)
+        return found.find("Regions")
+
+    def draw(region, shape):
+        etree.strip_elements(region, "Vertices")
+        vertices = etree.SubElement(region, "Vertices")
+        for x, y in shape.exterior.coords:
+            etree.SubElement(vertices, "Vertex", X=str(x), Y=str(y))
+
+    for point in delete:
+        region_at(point).getparent().remove(region_at(point))
+    for point, new in reclassify:
+        layer(new).append(region_at(point))
+    for point, new in reshape:
+        draw(region_at(point), new)
+    for class_name, shape in add:
+        draw(etree.SubElement(layer(class_name), "Region", Id="999", Type="0"), shape)
+    for vertex in tree.iter("Vertex"):
+        vertex.attrib.update({axis: str(round(float(vertex.get(axis)))) for axis in "XY"})
+    tree.write(path)
+
+
+VIEWERS = {"qupath": correct_in_qupath, "imagescope": correct_in_imagescope}
