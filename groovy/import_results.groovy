@@ -7,9 +7,11 @@
  * and an object is left out where an earlier prediction lies.
  */
 import org.locationtech.jts.index.strtree.STRtree
+import qupath.lib.common.ColorTools
 import qupath.lib.common.GeneralTools
 import qupath.lib.io.GsonTools
 import qupath.lib.io.PathIO
+import qupath.lib.objects.classes.PathClass
 
 // The folder given to "histobridge segment --out". Write Windows paths as 'C:/results'.
 def folder = ''
@@ -39,6 +41,19 @@ def isWhole = builder.get('builderType').getAsString() in ['uri', 'pyramidize']
 if (!isWhole || settings =~ /"--series","[1-9]/ || (hasBounds && !cropsToBounds)) {
     println "Skipped ${slide}: this entry shows another view of the slide than the results do"
     return
+}
+
+// Reviewers mark what they have checked with regions of this class.
+def reviewed = PathClass.fromString('Reviewed', ColorTools.packRGB(0, 0, 0))
+def project = getProject()
+if (project && !project.getPathClasses().contains(reviewed)) {
+    project.setPathClasses(project.getPathClasses() + reviewed)
+    project.syncChanges()
+}
+if (PathIO.classLoader.getResource('qupath/lib/gui/QuPathGUI.class')) {
+    def window = Class.forName('qupath.lib.gui.QuPathGUI').getInstance()
+    if (window && !window.getAvailablePathClasses().contains(reviewed))
+        Class.forName('javafx.application.Platform').runLater { window.getAvailablePathClasses().add(reviewed) }
 }
 
 def record = 'histobridge imported ' + UUID.nameUUIDFromBytes(file.bytes)

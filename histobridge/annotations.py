@@ -119,6 +119,8 @@ class Annotations:
         """Join in order. Where parts disagree on a colour or the pixel size, the first wins."""
         if not parts:
             return cls.of()
+        if len(parts) == 1:
+            return parts[0]
         columns = {n: np.concatenate([getattr(p, n) for p in parts]) for n in _COLUMNS}
         lengths = [len(part) for part in parts]
         offsets = np.repeat(np.cumsum([0, *lengths[:-1]]), lengths)
@@ -145,6 +147,13 @@ class Annotations:
 
     def __getitem__(self, rows: Any) -> Annotations:
         """Select by boolean mask, indices or slice. An object whose parent is left out has none."""
+        if (
+            isinstance(rows, np.ndarray)
+            and rows.dtype == bool
+            and len(rows) == len(self)
+            and rows.all()
+        ):
+            return self
         kept = np.atleast_1d(np.arange(len(self))[rows])
         new_row = np.full(len(self) + 1, -1)  # the extra entry maps -1 to itself
         new_row[kept] = np.arange(len(kept))

@@ -46,7 +46,12 @@ def touching_groups(geometries: NDArray[Any], values: NDArray[Any] | None = None
 def near_pairs(geometries: NDArray[Any], distance: float = 0) -> tuple[Rows, Rows]:
     """Each pair of geometries that touch, or come within `distance`, once."""
     reach = shapely.bounds(geometries) + np.array([-1, -1, 1, 1]) * distance
-    first, second = shapely.STRtree(geometries).query(shapely.box(*reach.T))
+    tree, step = shapely.STRtree(geometries), 20_000  # a million boxes at once take 500 MB
+    pairs = [
+        tree.query(shapely.box(*reach[at : at + step].T)) + np.array([[at], [0]])
+        for at in range(0, len(geometries) + 1, step)
+    ]
+    first, second = np.concatenate(pairs, axis=1)
     # The one with more vertices goes first and is indexed, or a huge neighbour costs dearly.
     size = shapely.get_num_coordinates(geometries)
     once = (size[first] > size[second]) | ((size[first] == size[second]) & (first < second))

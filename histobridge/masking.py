@@ -14,15 +14,18 @@ from histobridge.formats import (
     WRITABLE_SUFFIXES,
     read_annotations,
     rename_classes,
-    write_annotations,
 )
+from histobridge.formats.geometry import batches
+from histobridge.formats.writing import write_in_parts
 from histobridge.objects.cleanup_settings import Cleanup, CleanupRequest, as_request
-from histobridge.objects.extraction import clean_annotations
 from histobridge.raster.labels import Labels, class_values, on_one_plane
 from histobridge.raster.masks import Legend, MaskFile, write_mask
 from histobridge.raster.regions import check_classes, resolve_roi
 from histobridge.raster.slides import open_slide, slide_info
-from histobridge.raster.vectorizing import meaning_of_255, on_slide, trace_mask
+from histobridge.raster.tracing import trace_outlines
+from histobridge.raster.vectorizing import meaning_of_255, named_objects, on_slide
+
+_OBJECTS_PER_PART = 10_000
 
 log = logging.getLogger(__name__)
 
@@ -79,10 +82,12 @@ def vectorize(
     instances: bool = False,
     cleanup: CleanupRequest | Cleanup | str | None = None,
     force: bool = False,
+    keep: bool = True,
 ) -> Annotations:
     """Trace a mask into polygons in slide pixels, and write them to `out` if it is given.
 
-    The outlines are exact unless `cleanup` is given.
+    The outlines are exact unless `cleanup` is given. Without `keep`, the objects that are
+    returned may lack their outlines, and a million of them need far less memory.
     """
     if out is not None:
         if not str(out).lower().endswith(WRITABLE_SUFFIXES):
@@ -92,22 +97,37 @@ def vectorize(
         check_output(out, force=force, inputs=[mask])
     info = slide_info(slide) if slide else None
     with MaskFile(mask, info) as opened:
-        traced = rename_classes(trace_mask(opened, instances=instances), renames or {})
+        outlines, request = trace_outlines(opened), as_request(cleanup)
+        in_parts = out and not (keep or instances or request.preset or request.changes)
+        polygons = np.full(len(outlines.values), None) if in_parts else outlines.polygons()
+        traced = named_objects(opened, polygons, outlines.values, instances=instances)
+        traced = rename_classes(traced, renames or {})
         traced = rename_classes(traced, meaning_of_255(traced.class_names))
         if not len(traced):
             raise InputError(mask, "every pixel is background", "Check that this is the right file")
         traced = replace(traced, mpp=slide_mpp or traced.mpp or (info.mpp if info else None))
         names = [name for name in traced.class_names if not name.endswith("*")]
-        if groups := as_request(cleanup).groups(names):
+        if groups := request.groups(names):
             if instances:
                 raise UsageError("Clean-up would merge what --instances keeps apart. Use one.")
             if not traced.mpp:
                 raise InputError(mask, "the pixel size is unknown", "Pass --slide-mpp, or --slide")
+            from histobridge.objects.extraction import clean_annotations  # loads OpenCV
+
             grid = replace(opened.grid, mpp=traced.mpp * opened.grid.downsample)
             traced = clean_annotations(traced, groups, grid)
-        traced = replace(on_slide(traced, opened), layers=np.full(len(traced), "", object))
+        colors = {name: traced.color_of(name) for name in traced.class_names}
+        traced = replace(
+            on_slide(traced, opened), layers=np.full(len(traced), "", object), colors=colors
+        )
         info = info or opened.slide
     if out is not None:
-        for note in write_annotations(traced, out, slide=info, backup=True):
+        parts = (
+            on_slide(replace(traced[rows], geometries=outlines.polygons(rows)), opened)
+            for rows in batches(len(traced), _OBJECTS_PER_PART)
+        )
+        for note in write_in_parts(
+            parts if in_parts else [traced], Path(out), slide=info, backup=True
+        ):
             log.warning("%s: %s", out, note)
     return traced

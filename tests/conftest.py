@@ -23,6 +23,13 @@ def data():
     return DATA
 
 
+@pytest.fixture(scope="session", autouse=True)
+def automatic_device_is_the_cpu():
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("histobridge.models.devices._driver_sees_gpu", lambda: False)
+        yield
+
+
 class Outcome(NamedTuple):
     status: int
     out: str

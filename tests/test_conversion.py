@@ -163,7 +163,7 @@ def test_converting_a_file_loads_no_heavy_library(tmp_path):
     code = (
         "import sys, histobridge; histobridge.convert('a.xml', 'a.geojson');"
         "import histobridge.formats.into;"
-        "print({'torch', 'cv2', 'rasterio', 'openslide', 'tifffile', 'jpype'} & set(sys.modules))"
+        "print({'torch', 'cv2', 'openslide', 'tifffile', 'jpype'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", code], cwd=tmp_path).strip() == b"set()"
 

@@ -45,6 +45,7 @@ def command(
         instances=instances,
         cleanup=options.cleanup_request(context.params),
         force=force,
+        keep=False,
     )
     print_table(
         [{"class": n, "count": int((objects.classes == n).sum())} for n in objects.class_names]

@@ -16,7 +16,7 @@ from histobridge.raster.grid import Geometries, Grid, Pixels, Window, is_uniform
 from histobridge.raster.labels import Labels, class_values
 from histobridge.raster.masks import IGNORED
 from histobridge.raster.overlaps import shared_areas
-from histobridge.raster.scheduler import map_ahead
+from histobridge.threads import map_ahead
 
 # Stands for background in the confusion counts. No class has this name.
 BACKGROUND = ""

@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import shapely
@@ -136,9 +136,11 @@ def read_pair(
     if slide is None and (origin := stated_origin(files[0]) or stated_origin(files[1])):
         bounds = (round(origin[0]), round(origin[1]), MAX_COORDINATE, MAX_COORDINATE)
         frame = SlideInfo(files[1], MAX_COORDINATE, MAX_COORDINATE, bounds=bounds)
-    for index, path in enumerate(files):
-        if index not in sides:
-            sides[index] = on_one_plane(read_annotations(path, slide=frame), path, plane)
+    # XML takes the most room while it is read, so the reference goes first.
+    for index in sorted({0, 1} - set(sides), reverse=True):
+        read = on_one_plane(read_annotations(files[index], slide=frame), files[index], plane)
+        sides[index] = replace(read, ids=read.names, measurements={})
+        del read
     marked = sides[1].predicted
     if marked.all() and len(marked):
         log.warning("%s holds predictions, so this measures agreement and not accuracy.", files[1])

@@ -1,7 +1,6 @@
 """From the vertices that viewers store to valid geometries, and back."""
 
-from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import reduce
 from typing import Any
@@ -14,6 +13,7 @@ from shapely import GeometryType
 
 from histobridge.annotations import Annotations
 from histobridge.formats.text import sentences
+from histobridge.threads import map_ahead
 
 Geometries = NDArray[np.object_]
 Points = NDArray[np.float64]
@@ -80,13 +80,17 @@ def drawings(tools: Sequence[str], vertices: Sequence[Points]) -> Geometries:
     return result
 
 
+def in_batches(function: Callable[..., NDArray[Any]], *columns: NDArray[Any]) -> NDArray[Any]:
+    """`function(*columns)` with small temporaries, on several cores since GEOS frees the lock."""
+    pieces = batches(len(columns[0]))
+    if len(pieces) < 3:
+        return function(*columns)
+    results = map_ahead(lambda rows: function(*(column[rows] for column in columns)), pieces)
+    return np.concatenate(list(results))
+
+
 def are_invalid(geometries: Geometries) -> NDArray[np.bool_]:
-    """GEOS works outside Python's lock, so many geometries are checked on several cores."""
-    if len(geometries) < 10_000:
-        return ~(shapely.is_valid(geometries) | shapely.is_missing(geometries))
-    with ThreadPoolExecutor(4) as pool:
-        pieces = (geometries[rows] for rows in batches(len(geometries)))
-        return np.concatenate(list(pool.map(are_invalid, pieces)))
+    return ~(in_batches(shapely.is_valid, geometries) | shapely.is_missing(geometries))
 
 
 def made_valid(geometries: Geometries) -> Geometries:

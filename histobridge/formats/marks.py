@@ -8,15 +8,18 @@ fixed beginning. The rest of the id is a hash of its class and outline.
 import hashlib
 import re
 from dataclasses import replace
+from itertools import chain
 
 import numpy as np
 import shapely
 from numpy.typing import NDArray
 
 from histobridge.annotations import Annotations
+from histobridge.formats.geometry import batches
 
 MARK_KEY = "histobridge"
 PREDICTED = "predicted"
+MARK = {MARK_KEY: PREDICTED}
 REVIEW_KEY = "histobridge review"
 MISSING_CORE_KEY = "Missing core"
 DESCRIPTION_KEY = "ANNOTATION_DESCRIPTION"
@@ -30,7 +33,13 @@ def with_ids(annotations: Annotations) -> Annotations:
     ids = annotations.ids.copy()
     parents = set(annotations.parents.tolist())
     taken: set[str] = set()
-    for row, (given, predicted) in enumerate(zip(ids, annotations.predicted, strict=True)):
+    if not (annotations.predicted.any() or any(ids) or parents - {-1}):
+        return annotations
+    outlines = chain.from_iterable(
+        shapely.to_wkb(annotations.geometries[rows]) for rows in batches(len(ids))
+    )
+    columns = zip(ids, annotations.predicted.tolist(), outlines, strict=True)
+    for row, (given, predicted, outline) in enumerate(columns):
         if given in taken:
             usable = False
         elif predicted:
@@ -38,9 +47,7 @@ def with_ids(annotations: Annotations) -> Annotations:
         else:
             usable = not given.startswith(PREDICTED_ID_PREFIX) if given else row not in parents
         if not usable:
-            content = annotations.classes[row].encode() + shapely.to_wkb(
-                annotations.geometries[row]
-            )
+            content = annotations.classes[row].encode() + outline
             ids[row] = _id_from(content, predicted)
             if ids[row] in taken:
                 ids[row] = _id_from(content + str(row).encode(), predicted)
@@ -67,9 +74,8 @@ def stored_metadata(annotations: Annotations) -> NDArray[np.object_]:
     metadata = annotations.metadata.copy()
     for row in np.flatnonzero(annotations.shapes == "arrow"):
         metadata[row] = {"arrowhead": "<", **(metadata[row] or {})}
-    mark = {MARK_KEY: PREDICTED}
     for row in np.flatnonzero(annotations.predicted):
-        metadata[row] = {**metadata[row], **mark} if metadata[row] else mark
+        metadata[row] = {**metadata[row], **MARK} if metadata[row] else MARK
     return metadata
 
 
@@ -78,11 +84,12 @@ def from_stored_metadata(annotations: Annotations) -> Annotations:
     predicted = np.array([text.startswith(PREDICTED_ID_PREFIX) for text in annotations.ids], bool)
     metadata, shapes = annotations.metadata.copy(), annotations.shapes.copy()
     for row in np.flatnonzero(metadata.astype(bool)):
-        entries = metadata[row]
+        entries = dict(metadata[row])
         predicted[row] |= entries.pop(MARK_KEY, None) == PREDICTED
         if "arrowhead" in entries:
             shapes[row] = "arrow"
             if entries["arrowhead"] == "<":
                 del entries["arrowhead"]
+        metadata[row] = entries or None
     metadata[~metadata.astype(bool)] = None
     return replace(annotations, predicted=predicted, metadata=metadata, shapes=shapes)

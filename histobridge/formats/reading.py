@@ -17,7 +17,6 @@ from histobridge.formats.parsing import parsing
 from histobridge.formats.qupath.images import ImageView
 from histobridge.formats.qupath.java_grammar import MAGIC
 from histobridge.formats.qupath.qpdata_reader import read_qpdata
-from histobridge.formats.text import read_utf8
 from histobridge.formats.xml import parse_document
 from histobridge.slide_info import SlideInfo
 
@@ -54,7 +53,7 @@ def read_annotations(
 
 
 def _read_xml(path: Path, slide: SlideInfo | None, class_from: str) -> Annotations:
-    document = parse_document(path, read_utf8(path))
+    document = parse_document(path)
     root = document.root
     if root.tag == "ASAP_Annotations":
         return read_asap(root)
@@ -67,7 +66,7 @@ def _read_xml(path: Path, slide: SlideInfo | None, class_from: str) -> Annotatio
 
 
 def _read_geojson(path: Path, slide: SlideInfo | None) -> Annotations:
-    annotations, stated_origin = read_geojson(path, read_utf8(path))
+    annotations, stated_origin = read_geojson(path)
     return frames.shifted(annotations, stated_origin or frames.bounds_origin(slide))
 
 

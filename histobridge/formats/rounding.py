@@ -1,5 +1,7 @@
 """Outlines at the precision of a file, and still valid there."""
 
+from collections.abc import Callable
+
 import numpy as np
 import shapely
 from numpy.typing import NDArray
@@ -8,9 +10,11 @@ from shapely import GeometryType
 from histobridge.annotations import Annotations
 from histobridge.formats.geometry import (
     Geometries,
+    Points,
     are_invalid,
     batches,
     drawn,
+    in_batches,
     made_valid,
     of_one_kind,
     only,
@@ -26,16 +30,25 @@ def rounded(geometries: Geometries) -> Geometries:
     geometries = geometries.copy()
     for row in np.flatnonzero(shapely.get_type_id(geometries) == GeometryType.GEOMETRYCOLLECTION):
         geometries[row] = of_one_kind(geometries[row])
-    for rows in batches(len(geometries)):
-        batch = geometries[rows]
-        points, owners = shapely.get_coordinates(batch, return_index=True)
-        off_grid = np.unique(owners[(points != points.round(DECIMALS)).any(axis=1)])
-        result = batch.copy()
-        result[off_grid] = shapely.transform(batch[off_grid], lambda xy: xy.round(DECIMALS))
-        broken = ~shapely.is_valid(result)
-        result[broken] = _snapped(made_valid(batch[broken]), 10**-DECIMALS)
-        geometries[rows] = _plain(result)
-    return geometries
+    return in_batches(_rounded_batch, geometries)
+
+
+def _rounded_batch(batch: Geometries) -> Geometries:
+    off_grid = _having_any(batch, lambda points: points != points.round(DECIMALS))
+    result = batch.copy()
+    result[off_grid] = shapely.transform(batch[off_grid], lambda xy: xy.round(DECIMALS))
+    broken = ~(shapely.is_valid(result) | shapely.is_missing(result))
+    result[broken] = _snapped(made_valid(batch[broken]), 10**-DECIMALS)
+    return _plain(result)
+
+
+def _having_any(
+    geometries: Geometries, test: Callable[[Points], NDArray[np.bool_]]
+) -> NDArray[np.intp]:
+    """The rows with a coordinate that passes the test."""
+    points = np.flatnonzero(test(shapely.get_coordinates(geometries))) // 2
+    ends = np.cumsum(shapely.get_num_coordinates(geometries))
+    return np.flatnonzero(np.diff(np.searchsorted(points, ends), prepend=0))
 
 
 def valid_in_float32(geometries: Geometries) -> tuple[Geometries, int]:
@@ -58,8 +71,7 @@ def valid_in_float32(geometries: Geometries) -> tuple[Geometries, int]:
 
 
 def _broken_by_float32(geometries: Geometries) -> NDArray[np.intp]:
-    points, owners = shapely.get_coordinates(geometries, return_index=True)
-    inexact = np.unique(owners[(points != points.astype(np.float32)).any(axis=1)])
+    inexact = _having_any(geometries, lambda points: points != points.astype(np.float32))
     held = shapely.transform(geometries[inexact], lambda xy: xy.astype(np.float32).astype(float))
     return inexact[are_invalid(held)]
 

@@ -10,16 +10,19 @@ from histobridge.files import require_file
 MAX_FILE_BYTES = 8 * 10**9  # a million cells with 100 measurements each are 5 GB of GeoJSON
 
 
-def read_whole(path: Path) -> bytes:
+def within_size_limit(path: Path) -> Path:
     if require_file(path).stat().st_size > MAX_FILE_BYTES:
         cause = f"the file is over the limit of {MAX_FILE_BYTES // 10**9} GB"
         raise InputError(path, cause, "Export fewer objects or measurements")
-    return path.read_bytes()
+    return path
 
 
 def read_utf8(path: Path) -> bytes:
     """The file's text as UTF-8 with no byte order mark, whichever way it was saved."""
-    data = read_whole(path)
+    return as_utf8(within_size_limit(path).read_bytes(), path)
+
+
+def as_utf8(data: bytes, path: Path) -> bytes:
     if data.isascii():
         return data
     from charset_normalizer import from_bytes

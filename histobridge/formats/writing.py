@@ -1,5 +1,6 @@
 """Writing an annotation file in the format that its extension names."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 
@@ -16,6 +17,7 @@ from histobridge.formats.parsing import without_garbage_collection
 from histobridge.formats.rounding import rounded, true_shapes, valid_in_float32
 from histobridge.formats.text import sentences
 from histobridge.slide_info import SlideInfo
+from histobridge.threads import map_ahead
 
 WRITABLE_SUFFIXES = (".xml", ".geojson", ".json")
 
@@ -34,23 +36,40 @@ def write_annotations(
     different file at `path` is kept under another name. `origin` stands in for a missing slide in
     GeoJSON: it is where QuPath's (0, 0) lies, or None to leave that to whoever reads the file.
     """
-    path = Path(path)
+    return write_in_parts([annotations], Path(path), slide=slide, backup=backup, origin=origin)
+
+
+def write_in_parts(
+    parts: Iterable[Annotations],
+    path: Path,
+    *,
+    slide: SlideInfo | None = None,
+    backup: bool = False,
+    origin: frames.Offset | None = (0, 0),
+) -> list[str]:
+    """Like `write_annotations`. GeoJSON has only a few parts in memory at a time."""
     if path.suffix.lower() not in WRITABLE_SUFFIXES:
         raise UsageError(f"{path}: end the name in .xml for ImageScope or .geojson for QuPath.")
+    origin, losses = frames.bounds_origin(slide) if slide else origin, []
+
+    def ready_for_qupath(part: Annotations) -> Annotations:
+        ready = for_qupath(part, slide, origin)
+        losses.extend([*ready.notes, *geojson_losses(ready)])
+        return ready
+
     if path.suffix.lower() == ".xml":
-        ready = for_imagescope(annotations, slide)
-        pieces, losses = aperio_xml(ready), aperio_losses(ready)
+        ready = for_imagescope(Annotations.concatenate(list(parts)), slide)
+        pieces = aperio_xml(ready)
+        losses += [*ready.notes, *aperio_losses(ready)]
     else:
-        origin = frames.bounds_origin(slide) if slide else origin
-        ready = for_qupath(annotations, slide, origin)
-        pieces, losses = geojson(ready, origin), geojson_losses(ready)
+        pieces = geojson(map_ahead(ready_for_qupath, parts, 1), origin)
     with (
         atomic_output(path, backup=backup) as partial,
-        partial.open("wb") as file,
+        partial.open("wb", 1 << 20) as file,
         without_garbage_collection(),
     ):
         file.writelines(pieces)
-    return [*ready.notes, *losses]
+    return losses
 
 
 def for_imagescope(annotations: Annotations, slide: SlideInfo | None) -> Annotations:

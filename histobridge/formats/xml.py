@@ -5,46 +5,75 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+import orjson
 from lxml import etree
 
 from histobridge.errors import InputError
 from histobridge.formats.geometry import Points
-from histobridge.formats.text import number
+from histobridge.formats.text import as_utf8, number, within_size_limit
 
 Element = etree._Element
 
-# Vertices are nearly all of a file. Lists spelled the usual way become arrays directly, which
+# Vertices are nearly all of a file. Regions spelled the usual way become arrays directly, which
 # is several times faster and smaller than a tree. Any other spelling is left to the parser.
-_USUAL_VERTICES = re.compile(
-    rb'<Vertices>((?:\s*+<V(?:ertex)?+ X="-?+\d++\.?+\d*+" Y="-?+\d++\.?+\d*+"(?: Z="0")?+ ?+/>)++)'
-    rb"\s*+</Vertices>"
+_NUMBER = rb'"-?+(?:0|[1-9]\d{0,11}+)(?:\.\d++)?+"'
+_USUAL_REGION = re.compile(
+    rb'(<Region(?: \w++="[^"<]*+")*+>\s*+'
+    rb"(?:<Attributes ?+/>|<Attributes>(?:\s*+<Attribute [^<>]*/>)*+\s*+</Attributes>)?+)\s*+"
+    rb'<Vertices>((?:\s*+<V(?:ertex)?+ X=%b Y=%b(?: Z="0")?+ ?+/>)++)'
+    rb"\s*+</Vertices>\s*+</Region>\s*+" % (_NUMBER, _NUMBER)
 )
-_AXES_TO_SPACES = bytes.maketrans(b"XY", b"  ")
+_UNREAD_ATTRIBUTES = re.compile(rb' (?:Id|Zoom|(?:Length|Area)(?:Microns)?|DisplayId)="[\d.]*+"')
+_AXES_TO_COMMAS = bytes.maketrans(b"XY", b",,")
 _MARKUP = bytes(set(range(256)) - set(b"XY-.0123456789"))
-_ARRAY_NUMBER = "histobridge-array"
+_GROUP_NUMBER = "histobridge-group"
+_BLOCK = 4 << 20
 
 
 @dataclass(frozen=True)
 class Document:
     root: Element
-    _arrays: list[Points]
+    _groups: list[list[Points]]
 
-    def vertices(self, element: Element) -> Points:
-        """The points of a `Vertices` element."""
-        if (index := element.get(_ARRAY_NUMBER)) is not None:
-            return self._arrays[int(index)]
-        return points_of(list(element.iterchildren("Vertex", "V")))
+    def vertices(self, element: Element) -> list[Points]:
+        """The points of a `Vertices` element, which may stand for several regions that are alike.
+
+        They are handed over, not kept.
+        """
+        if (number := element.get(_GROUP_NUMBER)) is None:
+            return [points_of(list(element.iterchildren("Vertex", "V")))]
+        group, self._groups[int(number)] = self._groups[int(number)], []
+        return group
 
 
-def parse_document(path: Path, text: bytes) -> Document:
-    arrays: list[Points] = []
+def parse_document(path: Path) -> Document:
+    groups: list[list[Points]] = []
+    kept, waiting = [], bytearray()
+    with within_size_limit(path).open("rb") as file:
+        while block := file.read(_BLOCK):
+            whole, ending, rest = block.rpartition(b"</Region>")
+            if ending:
+                kept.append(_set_aside(b"".join((waiting, whole, ending)), groups))
+                waiting.clear()
+            waiting += rest
+    return Document(parse_xml(path, as_utf8(b"".join((*kept, waiting)), path)), groups)
 
-    def set_aside(match: re.Match[bytes]) -> bytes:
-        numbers = match[1].replace(b'Z="0"', b"").translate(_AXES_TO_SPACES, _MARKUP)
-        arrays.append(np.fromstring(numbers, sep=" ").reshape(-1, 2))
-        return b'<Vertices %b="%d"/>' % (_ARRAY_NUMBER.encode(), len(arrays) - 1)
 
-    return Document(parse_xml(path, _USUAL_VERTICES.sub(set_aside, text)), arrays)
+def _set_aside(text: bytes, groups: list[list[Points]]) -> bytes:
+    """The text with one empty region in place of each run of usual ones that are alike."""
+    pieces, last_head = _USUAL_REGION.split(text), None
+    lists = [v.replace(b'Z="0"', b"").translate(_AXES_TO_COMMAS, _MARKUP) for v in pieces[2::3]]
+    points = np.array(orjson.loads(b"[%b]" % b"".join(lists)[1:]), float).reshape(-1, 2)
+    kept, start = [], 0
+    for before, head, numbers in zip(pieces[::3], pieces[1::3], lists, strict=False):
+        head, end = _UNREAD_ATTRIBUTES.sub(b"", head), start + numbers.count(b",") // 2
+        if before or head != last_head:
+            stand_in = b'<Vertices %b="%d"/></Region>' % (_GROUP_NUMBER.encode(), len(groups))
+            kept += [before, head, stand_in]
+            groups.append([])
+        groups[-1].append(points[start:end])
+        last_head, start = head, end
+    return b"".join([*kept, pieces[-1]])
 
 
 def parse_xml(path: Path, text: bytes) -> Element:

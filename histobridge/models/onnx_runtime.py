@@ -11,7 +11,7 @@ import numpy as np
 
 from histobridge.errors import InputError
 from histobridge.raster.grid import Pixels
-from histobridge.raster.scheduler import core_count
+from histobridge.threads import core_count
 
 # One tile per core is fastest, but each takes its own memory. More cores share the tiles.
 _MOST_TILES_AT_ONCE = 3

@@ -8,7 +8,7 @@ import torch
 
 from histobridge.models.runtimes import TileTooLargeError
 from histobridge.raster.grid import Pixels
-from histobridge.raster.scheduler import core_count
+from histobridge.threads import core_count
 
 _Call = tuple[tuple[Pixels, ...], Future[Pixels]]
 

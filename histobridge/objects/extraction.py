@@ -14,8 +14,8 @@ from histobridge.objects.cleanup_settings import Cleanup, CleanupGroup
 from histobridge.objects.rims import whole_objects
 from histobridge.raster.grid import Geometries, Grid, Pixels, Raster, Window, is_uniform, uniform
 from histobridge.raster.rasterizing import PolygonRaster, numbered
-from histobridge.raster.scheduler import map_ahead
 from histobridge.raster.tracing import TILE, reading_order, trace
+from histobridge.threads import map_ahead
 
 
 @dataclass(frozen=True)

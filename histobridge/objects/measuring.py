@@ -3,6 +3,7 @@
 import numpy as np
 import shapely
 
+from histobridge.formats.geometry import in_batches
 from histobridge.raster.grid import Geometries, Pixels
 
 AREA = "Area µm^2"
@@ -22,8 +23,12 @@ def measure_shapes(polygons: Geometries, mpp: float) -> dict[str, Pixels]:
     return {
         AREA: (area * mpp**2).round(2),
         DIAMETER: (diameter_of(area) * mpp).round(2),
-        SOLIDITY: (area / shapely.area(shapely.convex_hull(polygons))).round(4),
+        SOLIDITY: (area / in_batches(_hull_area, polygons)).round(4),
     }
+
+
+def _hull_area(polygons: Geometries) -> Pixels:
+    return shapely.area(shapely.convex_hull(polygons))
 
 
 def section_of(polygons: Geometries, sections: Geometries) -> Pixels:

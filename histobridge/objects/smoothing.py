@@ -9,9 +9,10 @@ from dataclasses import dataclass
 import numpy as np
 import shapely
 
-from histobridge.groups import linked_groups, near_pairs
+from histobridge.groups import group_roots, near_pairs
 from histobridge.progress import track
 from histobridge.raster.grid import Geometries, Grid, Pixels
+from histobridge.threads import map_ahead
 
 MAX_AREA_CHANGE = 0.01
 DECIMALS = 2
@@ -23,24 +24,27 @@ _EXACT = len(_PASSES) - 1
 _TOLERANCE_RANGE = (0.3, 0.8)
 _TOLERANCE_PER_WIDTH = 0.012
 _NEIGHBOUR_DISTANCE = 3
-_VERTICES_PER_BATCH = 300_000
+_VERTICES_PER_BATCH = 20_000
 
 
-def smooth(polygons: Geometries, grid: Grid, extent: tuple[float, float]) -> Geometries:
+def smooth(
+    polygons: Geometries, grid: Grid, extent: tuple[float, float], out: Geometries | None = None
+) -> Geometries:
     """From traced polygons in the pixels of `grid` to rounded outlines in slide pixels.
 
-    `extent` is the slide's size, over which the grid's last pixels may hang.
+    `extent` is the slide's size, over which the grid's last pixels may hang. `out` may be
+    `polygons`, which halves the memory.
     """
-    result = np.empty(len(polygons), object)
-    groups = linked_groups(len(polygons), *near_pairs(polygons, _NEIGHBOUR_DISTANCE))
-    if not groups:
+    result = np.empty(len(polygons), object) if out is None else out
+    if not len(polygons):
         return result
-    rows = np.concatenate(groups)
-    group_of = np.repeat(np.arange(len(groups)), [len(group) for group in groups])
-    work = np.bincount(group_of, shapely.length(polygons[rows])).cumsum() // _VERTICES_PER_BATCH
-    cuts = np.flatnonzero(np.diff(work[group_of])) + 1
-    for batch in track(np.split(rows, cuts), "Smoothing outlines"):
-        result[batch] = _smooth_batch(polygons[batch], grid, extent)
+    roots = group_roots(len(polygons), *near_pairs(polygons, _NEIGHBOUR_DISTANCE))
+    rows = np.argsort(roots, kind="stable")
+    work = np.bincount(roots, shapely.length(polygons)).cumsum() // _VERTICES_PER_BATCH
+    batches = np.split(rows, np.flatnonzero(np.diff(work[roots[rows]])) + 1)
+    smoothed = map_ahead(lambda batch: _smooth_batch(polygons[batch], grid, extent), batches)
+    for batch, outlines in zip(track(batches, "Smoothing outlines"), smoothed, strict=True):
+        result[batch] = outlines
     return result
 
 

@@ -8,7 +8,7 @@ import shapely
 
 from histobridge.raster.grid import Geometries, Pixels, Raster, Window
 from histobridge.raster.sampling import points_in
-from histobridge.raster.scheduler import map_ahead
+from histobridge.threads import map_ahead
 
 # For each number: the difference that counts as 1, and the words for less and for more.
 _TRAITS = (

@@ -166,7 +166,7 @@ def _page_levels(path: Path, pages: list[Any], full: tuple[int, int], blank: int
     _check_piece(path, *tile)
     scale = level_scale(full, size)
     if not (page.compression == 7 and page.is_tiled and page.shape[2:] == (3,)):
-        return [Level(path, *size, scale, tile, partial(_decode_any, pages, blank))]
+        return [Level(path, *size, scale, tile, partial(_decode_any, pages, blank, {}))]
     # JPEG decodes at a half, a quarter or an eighth of its size for much less work.
     return [
         Level(
@@ -205,13 +205,24 @@ def _decode_jpeg(page: Any, by: int, blank: int, cell: Window) -> Pixels:
     return simplejpeg.decode_jpeg(stream, min_width=-(-width // by), min_height=-(-height // by))
 
 
-def _decode_any(pages: list[Any], blank: int, cell: Window) -> Pixels:
+def _decode_any(pages: list[Any], blank: int, flat: dict[bytes, Pixels], cell: Window) -> Pixels:
+    """Most tiles of a mask have one value and so the same bytes. `flat` remembers those."""
     planes = []
     for page in pages:
         per_plane = len(page.dataoffsets) // page.shaped[0]
         first = _segment_index(cell, page.imagewidth)
         for index in range(first, len(page.dataoffsets), per_plane):
-            data = _segment(page, index) or None
-            pixels, _, shape = page.decode(data, index, jpegtables=page.jpegtables)
-            planes.append(np.full(shape[1:], blank, page.dtype) if pixels is None else pixels[0])
-    return planes[0] if len(planes) == 1 else np.concatenate(planes, axis=2)
+            data = _segment(page, index)
+            if not data or data in flat:
+                planes.append(
+                    uniform(cell, flat.get(data, np.full(page.shaped[4], blank, page.dtype)))
+                )
+                continue
+            pixels = page.decode(data, index, jpegtables=page.jpegtables)[0][0]
+            if len(data) * 100 < pixels.size and len(flat) < 256 and pixels.min() == pixels.max():
+                flat[data] = pixels[0, 0].copy()
+            planes.append(pixels)
+    if len(planes) == 1:
+        return planes[0]
+    height, width = np.min([plane.shape[:2] for plane in planes], axis=0)
+    return np.concatenate([plane[:height, :width] for plane in planes], axis=2)

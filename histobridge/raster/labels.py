@@ -29,13 +29,11 @@ def has_class(annotations: Annotations, names: Iterable[str]) -> Pixels:
     keys = {class_key(name) for name in names}
     wanted = {name for name in set(annotations.classes) if class_key(name) in keys}
     layers = keys - {class_key(name) for name in wanted}
-    return np.array(
-        [
-            name in wanted or layer in layers
-            for name, layer in zip(annotations.classes, annotations.layers, strict=True)
-        ],
-        bool,
-    )
+    found = np.zeros(len(annotations), bool)
+    for column, values in ((annotations.classes, wanted), (annotations.layers, layers)):
+        for value in values & set(column):
+            found |= column == value
+    return found
 
 
 def on_one_plane(annotations: Annotations, path: Path, plane: str | None = None) -> Annotations:
@@ -153,7 +151,8 @@ class Labels:
             priority[: len(self.objects)][has_class(self.objects, [name])] = index
         # Class names break ties, so the order in the file never matters.
         names = np.concatenate([self.objects.classes, np.full(len(self.unknown), "*", object)])
-        tie = np.unique(names.astype(str), return_inverse=True)[1]
+        place = {name: index for index, name in enumerate(sorted(set(names)))}
+        tie = np.array([place[name] for name in names])
         order = np.lexsort((tie, -shapely.area(geometries), priority))
         return geometries[order], rows[order]
 

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from histobridge.errors import InputError
-from histobridge.raster.grid import Pixels, Raster, Window, mosaic
+from histobridge.raster.grid import Pixels, Raster, Window, is_uniform, mosaic
 
 DAMAGED_FIX = "Copy the file again from its source"
 
@@ -32,10 +32,14 @@ class TileCache:
         with self._lock:
             if key not in self._tiles:
                 self._tiles[key] = tile
-                self._free -= tile.nbytes
+                self._free -= _cost(tile)
                 while self._free < 0 and len(self._tiles) > 1:
-                    self._free += self._tiles.popitem(last=False)[1].nbytes
+                    self._free += _cost(self._tiles.popitem(last=False)[1])
         return tile
+
+
+def _cost(tile: Pixels) -> int:
+    return 4096 if is_uniform(tile) else tile.nbytes
 
 
 @dataclass(frozen=True)

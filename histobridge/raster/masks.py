@@ -21,9 +21,9 @@ from histobridge.progress import track
 from histobridge.raster.grid import Grid, Pixels, Raster, Window, is_uniform
 from histobridge.raster.images import open_image
 from histobridge.raster.levels import TileCache
-from histobridge.raster.scheduler import map_ahead
 from histobridge.raster.store import TileStore
 from histobridge.slide_info import SlideInfo, plausible_mpp
+from histobridge.threads import map_ahead
 
 BACKGROUND = 0
 IGNORED = 255
@@ -177,7 +177,7 @@ class MaskFile:
             raise self._not_labels("it is a colour picture")
         if labels.dtype.kind in "fi" and ((labels < 0) | (labels % 1 != 0)).any():
             raise self._not_labels("it has negative or fractional values")
-        return labels if labels.dtype == np.uint8 else labels.astype(np.int32)
+        return labels if labels.dtype == np.uint8 else labels.astype(np.int32, order="C")
 
     def __enter__(self) -> Self:
         return self

@@ -3,6 +3,7 @@
 import numpy as np
 import shapely
 
+from histobridge.formats.geometry import in_batches
 from histobridge.raster.grid import Geometries, Pixels
 
 _MOST_VERTICES = 400
@@ -13,7 +14,7 @@ def shared_areas(first: Geometries, second: Geometries) -> tuple[Pixels, Pixels,
     """The rows of each pair that overlaps, and the area of the overlap."""
     (left, left_rows), (right, right_rows) = _in_pieces(first), _in_pieces(second)
     a, b = shapely.STRtree(right).query(left, predicate="intersects")
-    areas = shapely.area(shapely.intersection(left[a], right[b]))
+    areas = in_batches(lambda i, j: shapely.area(shapely.intersection(left[i], right[j])), a, b)
     pairs, owner = np.unique(left_rows[a] * len(second) + right_rows[b], return_inverse=True)
     totals = np.bincount(owner, areas, len(pairs))
     rows, columns = np.divmod(pairs[totals > 0], max(len(second), 1))

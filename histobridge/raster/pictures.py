@@ -9,6 +9,7 @@ import simplejpeg
 from PIL import Image, ImageDraw, ImageFont
 
 from histobridge.annotations import Annotations, Color
+from histobridge.formats.geometry import batches
 from histobridge.raster.grid import Geometries, Grid, Pixels, Window
 
 _FRACTION_BITS = 3
@@ -18,12 +19,13 @@ def draw_outlines(
     image: Pixels, grid: Grid, window: Window, geometries: Geometries, color: Color, width: int = 1
 ) -> None:
     """Draw in place on the pixels of `window`. The geometries are in slide pixels."""
-    rings = shapely.get_rings(shapely.get_parts(geometries))
-    # OpenCV puts whole numbers at pixel centres.
-    points = shapely.get_coordinates(rings) / grid.downsample - (window.x + 0.5, window.y + 0.5)
-    points = (points * 2**_FRACTION_BITS).round().astype(np.int32)
-    lines = np.split(points, np.cumsum(shapely.get_num_coordinates(rings)))[:-1]
-    cv2.polylines(image, lines, True, color, width, cv2.LINE_AA, _FRACTION_BITS)
+    for rows in batches(len(geometries)):
+        rings = shapely.get_rings(shapely.get_parts(geometries[rows]))
+        # OpenCV puts whole numbers at pixel centres.
+        points = shapely.get_coordinates(rings) / grid.downsample - np.add(window[:2], 0.5)
+        points = (points * 2**_FRACTION_BITS).round().astype(np.int32)
+        lines = np.split(points, np.cumsum(shapely.get_num_coordinates(rings)))[:-1]
+        cv2.polylines(image, lines, True, color, width, cv2.LINE_AA, _FRACTION_BITS)
 
 
 def draw_classes(

@@ -1,45 +1,8 @@
-"""The tile scheduler: which windows to visit, and running work on them ahead of its use."""
-
-import os
-from collections import deque
-from collections.abc import Callable, Generator, Iterable
-from concurrent.futures import Future, ThreadPoolExecutor
-from typing import TypeVar
+"""The tile scheduler: which windows cover the wanted part of a slide at the least cost."""
 
 import numpy as np
 
 from histobridge.raster.grid import Pixels, Window, content_window
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
-
-
-def core_count() -> int:
-    """The cores that this process may use, which on a cluster is fewer than the node has."""
-    if hasattr(os, "sched_getaffinity"):
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1
-
-
-def map_ahead(
-    function: Callable[[Item], Result], items: Iterable[Item], workers: int | None = None
-) -> Generator[Result, None, None]:
-    """Like `map`, in threads that stay a few items ahead, so memory is bounded. 0 uses none."""
-    workers = min(core_count(), 8) if workers is None else workers
-    if workers == 0:
-        yield from map(function, items)
-        return
-    pool = ThreadPoolExecutor(workers)
-    pending: deque[Future[Result]] = deque()
-    try:
-        for item in items:
-            pending.append(pool.submit(function, item))
-            if len(pending) > 2 * workers:
-                yield pending.popleft().result()
-        while pending:
-            yield pending.popleft().result()
-    finally:
-        pool.shutdown(cancel_futures=True)
 
 
 def fit_tiles(wanted: Pixels, longest: int, margin: float) -> list[Window]:

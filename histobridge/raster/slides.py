@@ -12,7 +12,6 @@ from functools import partial
 from pathlib import Path
 from typing import Self
 
-import cv2
 import numpy as np
 import openslide
 from PIL import Image
@@ -22,8 +21,8 @@ from histobridge.files import StrPath, as_paths, files_in, require_file, stem_of
 from histobridge.raster.grid import Grid, Pixels, Window, mosaic
 from histobridge.raster.images import StoredImage, open_image
 from histobridge.raster.levels import DAMAGED_FIX, Level, TileCache, level_scale
-from histobridge.raster.scheduler import map_ahead
 from histobridge.slide_info import SlideInfo, plausible_mpp
+from histobridge.threads import map_ahead
 
 PICTURE_SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp")
 SLIDE_SUFFIXES = (
@@ -217,6 +216,8 @@ class SlideView:
         return mosaic(window, pieces, WHITE)
 
     def _resample(self, window: Window) -> Pixels:
+        import cv2  # a tenth of a second, which commands that read no pixels are spared
+
         across, down = np.divide(self.grid.scale, self.level.scale).round(9).tolist()
         if across == down and across.is_integer():
             source = self._source(window.scaled(across))
@@ -232,6 +233,8 @@ class SlideView:
 
     def _source(self, window: Window) -> Pixels:
         """Level pixels, with the edge repeated so that white does not bleed into the last row."""
+        import cv2
+
         x, y = min(window.x, self.level.width - 1), min(window.y, self.level.height - 1)
         reach = Window.around(x, y, window.right, window.bottom)
         inside = reach.intersection(self.level.window)
@@ -250,6 +253,8 @@ def _is_jpeg_svs(properties: dict[str, str]) -> bool:
 
 
 def _over_white(rgba: Pixels) -> Pixels:
+    import cv2
+
     if rgba[..., 3].min() == 255:
         return cv2.cvtColor(rgba, cv2.COLOR_RGBA2RGB)
     opacity = rgba[..., 3:] / np.float32(255)

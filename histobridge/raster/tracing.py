@@ -12,8 +12,9 @@ import shapely
 
 from histobridge.progress import track
 from histobridge.raster.grid import Geometries, Pixels, Raster, Window
+from histobridge.raster.outlines import Outlines
 from histobridge.raster.runs import Runs
-from histobridge.raster.scheduler import map_ahead
+from histobridge.threads import map_ahead
 
 TILE = 1024
 
@@ -26,8 +27,14 @@ def trace(raster: Raster, tile: int = TILE) -> Traced:
     Outlines follow pixel edges, in the raster's own pixels. Neither they nor their order (by
     value, then from the top) depend on `tile`.
     """
+    outlines = trace_outlines(raster, tile)
+    return outlines.polygons(), outlines.values
 
-    def trace_tile(window: Window) -> tuple[Window, Traced, Runs]:
+
+def trace_outlines(raster: Raster, tile: int = TILE) -> Outlines:
+    """Like `trace`, before any polygon is built."""
+
+    def trace_tile(window: Window) -> tuple[Window, Outlines, Runs]:
         return window, *_settled(Runs.of(raster.read(window), window.x, window.y), window)
 
     whole = raster.grid.window
@@ -40,17 +47,14 @@ def trace(raster: Raster, tile: int = TILE) -> Traced:
             found += [*traced, in_band]
             crossing_bands.append(rest)
     runs = Runs.joined(crossing_bands)
-    polygons, values = map(
-        np.concatenate, zip(*found, _outlines(runs, runs.regions()), strict=True)
-    )
-    order = reading_order(polygons, values)
-    return polygons[order], values[order]
+    return Outlines.in_reading_order([*found, _outlines(runs, runs.regions())])
 
 
 def trace_array(labels: Pixels, x: int = 0, y: int = 0) -> Traced:
     """Trace an array whose first pixel is at (x, y)."""
     runs = Runs.of(labels, x, y)
-    return _outlines(runs, runs.regions())
+    outlines = _outlines(runs, runs.regions())
+    return outlines.polygons(), outlines.values
 
 
 def reading_order(polygons: Geometries, values: Pixels) -> Pixels:
@@ -58,10 +62,10 @@ def reading_order(polygons: Geometries, values: Pixels) -> Pixels:
     return np.lexsort((shapely.area(polygons), bottom, right, left, top, values))
 
 
-def _settled(runs: Runs, window: Window) -> tuple[Traced, Runs]:
+def _settled(runs: Runs, window: Window) -> tuple[Outlines, Runs]:
     """The regions that lie clear of the window's edges, and the runs of the others."""
     if not len(runs.y):
-        return _outlines(runs, runs.y), runs
+        return Outlines.none(), runs
     regions, is_open = runs.regions(), np.zeros(len(runs.y), bool)
     at_side = (runs.left == window.x) | (runs.right == window.right)
     is_open[regions[at_side | (runs.y == window.y) | (runs.y == window.bottom - 1)]] = True
@@ -69,9 +73,9 @@ def _settled(runs: Runs, window: Window) -> tuple[Traced, Runs]:
     return _outlines(runs.take(~is_open), regions[~is_open]), runs.take(is_open)
 
 
-def _outlines(runs: Runs, regions: Pixels) -> Traced:
+def _outlines(runs: Runs, regions: Pixels) -> Outlines:
     if not len(regions):
-        return np.empty(0, object), np.empty(0, np.int64)
+        return Outlines.none()
     order = np.argsort(regions, kind="stable")
     runs, begins_region = runs.take(order), np.diff(regions[order], prepend=-1) != 0
     # Left edges run down and right edges up. Each ends at `y`, where the outline turns sideways.
@@ -80,16 +84,18 @@ def _outlines(runs: Runs, regions: Pixels) -> Traced:
     edges, ring, firsts = _in_ring_order(following)
     turns = x[edges] != x[following[edges]]
     edges, ring = edges[turns], ring[turns]
-    corners = np.stack([x[edges], y[edges], x[following[edges]], y[edges]], axis=1, dtype=float)
+    corners = np.stack([x[edges], y[edges], x[following[edges]], y[edges]], axis=1, dtype=np.int32)
     corners, ends = corners.reshape(-1, 2), 2 * np.cumsum(np.bincount(ring))
     closed = np.insert(corners, ends, corners[np.append(0, ends[:-1])], axis=0)
     # A region's first ring starts at its first run, and is its shell.
-    offsets = (
-        np.append(0, ends + np.arange(1, len(ends) + 1)),
-        np.append(np.flatnonzero(begins_region[firsts]), len(firsts)),
+    rings = np.append(0, ends + np.arange(1, len(ends) + 1))
+    shells = np.append(np.flatnonzero(begins_region[firsts]), len(firsts))
+    first = runs.take(begins_region)
+    return Outlines(
+        closed,
+        np.column_stack([rings[:-1], rings[1:]]),
+        np.column_stack([shells[:-1], shells[1:], first.value, first.y, first.left]),
     )
-    polygons = shapely.from_ragged_array(shapely.GeometryType.POLYGON, closed, offsets)
-    return polygons, runs.value[begins_region]
 
 
 def _following_edges(runs: Runs, begins_region: Pixels) -> Pixels:

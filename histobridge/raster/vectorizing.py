@@ -20,16 +20,22 @@ def trace_mask(mask: MaskFile, *, instances: bool = False, zero: bool = False) -
     With `zero`, value 0 is traced too.
     """
     polygons, values = trace(_PlusOne(mask.grid, mask) if zero else mask)
-    values -= zero
+    return named_objects(mask, polygons, values - zero, instances=instances)
+
+
+def named_objects(
+    mask: MaskFile, polygons: Geometries, values: Pixels, *, instances: bool = False
+) -> Annotations:
     names = {} if mask.legend is None else {**mask.legend.classes, IGNORED: IGNORE_CLASS}
     if instances:
         polygons, values = _one_per_value(polygons, values)
         values, names = np.minimum(values, 1), {1: ONLY_CLASS}
-    texts = [str(value) for value in values.tolist()]
+    distinct, rows = np.unique(values, return_inverse=True)
+    texts = np.array([str(value) for value in distinct.tolist()], object)
     return Annotations.of(
         polygons,
-        classes=[names.get(int(text), text) for text in texts],
-        layers=texts,
+        classes=np.array([names.get(int(text), text) for text in texts], object)[rows],
+        layers=texts[rows],
         predicted=bool(mask.legend and mask.legend.predicted),
         colors=mask.legend.colors if mask.legend else None,
         mpp=mask.grid.mpp and mask.grid.mpp / mask.grid.downsample,
@@ -39,7 +45,7 @@ def trace_mask(mask: MaskFile, *, instances: bool = False, zero: bool = False) -
 def on_slide(annotations: Annotations, mask: MaskFile) -> Annotations:
     """From the mask's pixels to the slide's."""
     geometries = mask.grid.to_slide(annotations.geometries)
-    if mask.legend and (size := mask.legend.slide_size):
+    if mask.legend and (size := mask.legend.slide_size) and mask.grid.downsample != 1:
         geometries = shapely.transform(geometries, lambda points: np.minimum(points, size))
     return replace(annotations, geometries=geometries)
 

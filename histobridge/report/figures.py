@@ -11,10 +11,10 @@ from histobridge.annotations import Annotations
 from histobridge.objects.measuring import CONFIDENCE, diameter_of
 from histobridge.raster.grid import Pixels, Window
 from histobridge.raster.pictures import draw_classes, draw_outlines, to_jpeg
-from histobridge.raster.scheduler import map_ahead
 from histobridge.raster.slides import Slide
 from histobridge.report.summary import areas_um2, section_numbers
 from histobridge.results import SlideOutcome
+from histobridge.threads import map_ahead
 
 # These bound a page's size, however many objects there are.
 GALLERY_SIZE = 120

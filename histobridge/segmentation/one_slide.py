@@ -72,7 +72,10 @@ def segment_slide(
             probabilities, card.classes, settings.cleanup, boundary=card.boundary
         )
 
-    outlines = smooth(found.polygons, grid, (info.width, info.height))
+    mask = None
+    if settings.with_mask:
+        mask = PolygonRaster(grid.to_slide(found.polygons), found.values, slide.grid(card.mpp))
+    outlines = smooth(found.polygons, grid, (info.width, info.height), out=found.polygons)
     sections = _real_sections(find_sections(tissue, mpp, settings.sections), outlines)
     classes = np.array(card.classes, object)[found.values - 1]
     is_detection = np.isin(classes, card.detections)
@@ -99,9 +102,7 @@ def segment_slide(
         )
     return Segmentation(
         objects,
-        PolygonRaster(grid.to_slide(found.polygons), found.values, slide.grid(card.mpp))
-        if settings.with_mask
-        else None,
+        mask,
         [Section(section.bounds, round(section.area * mpp**2)) for section in sections],
         list(flags),
         warnings,

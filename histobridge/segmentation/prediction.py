@@ -14,8 +14,9 @@ from histobridge.models.runtimes import Runtime, TileTooLargeError
 from histobridge.progress import progress
 from histobridge.raster.grid import Geometries, Pixels, Raster, Window
 from histobridge.raster.rasterizing import PolygonRaster, touched_pixels
-from histobridge.raster.scheduler import fit_tiles, map_ahead
+from histobridge.raster.scheduler import fit_tiles
 from histobridge.raster.store import TileStore
+from histobridge.threads import map_ahead
 
 # Tiles are fitted to the tissue in steps of this many pixels, or of the network's stride.
 _CELL = 32

@@ -14,7 +14,7 @@ import numpy as np
 from histobridge.groups import group_roots
 from histobridge.models.card import SizeWeighting
 from histobridge.raster.grid import Grid, Pixels, Raster, Window, is_uniform, mosaic, uniform
-from histobridge.raster.scheduler import map_ahead
+from histobridge.threads import map_ahead
 
 
 def size_weights(area: Pixels, weighting: SizeWeighting, level: int) -> Pixels:

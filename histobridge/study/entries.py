@@ -22,6 +22,7 @@ from histobridge.study.manifest import EXCLUDED_CLASS, Study, StudySlide
 
 _PREVIEW_SIDE = 1600
 _MOST_ON_GLASS = 0.05
+_POINTS_TO_TRY = 50_000
 _SHADE = (90, 90, 90)
 
 
@@ -92,7 +93,7 @@ def _write_files(
 
 
 def _lie_on_glass(objects: Geometries, sections: Geometries, entry: StudySlide) -> bool:
-    points = shapely.point_on_surface(objects)
+    points = shapely.point_on_surface(objects[:: len(objects) // _POINTS_TO_TRY + 1])
     points = points[shapely.intersects(shapely.box(0, 0, entry.width, entry.height), points)]
     _, in_tissue = shapely.STRtree(points).query(sections, predicate="intersects")
     return len(set(in_tissue)) < (1 - _MOST_ON_GLASS) * len(points)

@@ -11,7 +11,7 @@ from typing import Generic, TypeVar
 import torch
 
 from histobridge.progress import progress
-from histobridge.raster.scheduler import core_count, map_ahead
+from histobridge.threads import core_count, map_ahead
 from histobridge.training import team
 from histobridge.training.checkpoints import State
 from histobridge.training.interruption import deferred_interrupt

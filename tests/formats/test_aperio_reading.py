@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 import shapely
 from lxml import etree
+from lxml import etree
 
 from histobridge.formats import read_annotations
 from histobridge.formats.aperio.layers import read_layers
@@ -21,10 +22,10 @@ def test_areas_before_repair_equal_imagescopes_own(data):
     paths = [data / "formats" / s.split("\t")[0] for s in sources if "[ImageScope-written]" in s]
     checked = 0
     for path in [*paths, *data.glob("nuclei/*/*.xml")]:
-        document = parse_document(path, path.read_bytes())
+        document = parse_document(path)
         regions = [region for layer in read_layers(document) for region in layer.regions]
         ours = shapely.area(drawings([r.tool for r in regions], [r.vertices for r in regions]))
-        theirs = [float(region.get("Area")) for region in document.root.iter("Region")]
+        theirs = [float(region.get("Area")) for region in etree.parse(path).iter("Region")]
         assert np.nan_to_num(ours) == pytest.approx(theirs, abs=0.1), path
         assert shapely.is_valid(read_annotations(path).geometries).all(), path
         checked += len(regions)

@@ -1,6 +1,7 @@
 """Each method end to end, and what is particular to the multiresolution ones."""
 
 import json
+import signal
 
 import numpy as np
 import pytest
@@ -10,9 +11,9 @@ import histobridge
 from histobridge.demo.lungs import make_lung
 from histobridge.raster.grid import ArrayRaster, Grid
 from histobridge.segmentation.structures import Structures, size_weights
-from histobridge.training import two_stage
 from histobridge.training.folds import assign_folds
 from histobridge.training.splitting import split_in_two, split_study
+from histobridge.training.stepping import Stepper
 from histobridge.training.weighting import tune_weighting
 from tests.helpers import one_line_error
 
@@ -78,29 +79,27 @@ def test_the_two_stages_learn_from_different_patients_or_places(study):
     assert one.labels.region.intersection(other.labels.region).area == 0
 
 
-def test_an_interrupted_training_resumes_from_its_last_finished_network(
-    study, tmp_path, monkeypatch
-):
+def test_an_interrupted_training_resumes_inside_a_network(study, tmp_path, monkeypatch):
     options = {
         "recipe": "multires-light",
         "settings": TINY | {"second_stage.resolutions": 2},
         **QUICK,
     }
     whole = histobridge.train(study.folder, tmp_path / "whole", **options)
-    fit, calls = two_stage.fit, []
+    step, calls = Stepper.step, []
 
-    def interrupted(*arguments):
+    def counting(*arguments):
         calls.append(1)
-        if len(calls) == 4:
-            raise KeyboardInterrupt
-        return fit(*arguments)
+        if len(calls) == 3 * options["steps"] + 1:  # within the fourth network
+            signal.raise_signal(signal.SIGINT)
+        return step(*arguments)
 
-    monkeypatch.setattr(two_stage, "fit", interrupted)
+    monkeypatch.setattr(Stepper, "step", counting)
     with pytest.raises(KeyboardInterrupt):
         histobridge.train(study.folder, tmp_path / "model", **options)
     assert not (tmp_path / "model").exists()
     resumed = histobridge.train(study.folder, tmp_path / "model", **options)
-    assert len(calls) == len(resumed.card.networks) + 1 == 2 + 6 + 1
+    assert len(calls) == len(resumed.card.networks) * options["steps"]
     for path in whole.folder.glob("*.safetensors"):
         assert (resumed.folder / path.name).read_bytes() == path.read_bytes()
     assert sorted(path.name for path in tmp_path.iterdir()) == ["model", "whole"]

@@ -68,7 +68,7 @@ def _layer(document: Document, element: Element, place: int) -> Layer:
     # A label is typed over the name 'Description', or as its value.
     labels = [value if name.lower() in ("", "description") else name for name, value in attributes]
     color = element.get("LineColor", "").strip()
-    regions = [_region(document, region) for region in element.iter("Region")]
+    regions = [each for region in element.iter("Region") for each in _regions(document, region)]
     if layer_type == COUNTER_LAYER:
         for region in regions:
             region.tool = "points"
@@ -86,12 +86,12 @@ def _layer(document: Document, element: Element, place: int) -> Layer:
     )
 
 
-def _region(document: Document, element: Element) -> Region:
-    vertices, attribute, comments = _NO_VERTICES, "", ""
+def _regions(document: Document, element: Element) -> list[Region]:
+    group, attribute, comments = [_NO_VERTICES], "", ""
     tags: list[str] = []
     for child in element:
         if child.tag == "Vertices":
-            vertices = document.vertices(child)
+            group = document.vertices(child)
         elif not len(child):
             continue
         elif child.tag == "Attributes":
@@ -105,6 +105,5 @@ def _region(document: Document, element: Element) -> Region:
         tool = "line"
     text = element.get("Text", "")
     negative = element.get("NegativeROA") in _TRUE
-    return Region(
-        tool, vertices, negative, "" if text == "null" else text, attribute, comments, tags
-    )
+    text = "" if text == "null" else text
+    return [Region(tool, vertices, negative, text, attribute, comments, tags) for vertices in group]

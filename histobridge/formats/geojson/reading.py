@@ -1,10 +1,13 @@
 """Reading every dialect of QuPath's GeoJSON."""
 
 import re
+import sys
 from collections import Counter
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import msgspec
 import numpy as np
@@ -24,9 +27,9 @@ from histobridge.formats.geojson.schema import (
     Properties,
 )
 from histobridge.formats.geometry import repaired
-from histobridge.formats.marks import MISSING_CORE_KEY, from_stored_metadata
+from histobridge.formats.marks import MARK, MISSING_CORE_KEY, from_stored_metadata
 from histobridge.formats.measurements import MeasurementColumns
-from histobridge.formats.text import sentences
+from histobridge.formats.text import read_utf8, sentences, within_size_limit
 from histobridge.formats.xml import html_color
 from histobridge.slide_info import plausible_mpp
 
@@ -49,9 +52,29 @@ _decode_top = msgspec.json.Decoder(Collection | list[msgspec.Raw]).decode
 _decode_feature = msgspec.json.Decoder(Feature, strict=False).decode
 
 
-def read_geojson(path: Path, text: bytes) -> tuple[Annotations, Offset | None]:
+def read_geojson(path: Path) -> tuple[Annotations, Offset | None]:
     """The objects in the file's own frame, and that frame's origin if the file states it."""
-    features, extras = _top_level(path, text)
+    # Our own files have a feature on each line, and so need never be in memory whole.
+    with suppress(ValueError, msgspec.DecodeError), within_size_limit(path).open("rb") as file:
+        header = file.readline(1 << 20).rstrip()
+        if header.endswith(b'},"features":[') and isinstance(
+            top := _decode_top(header + b"]}"), Collection
+        ):
+            return _read_features(_feature_lines(file), top.histobridge)
+    return _read_features(*_top_level(path, read_utf8(path)))
+
+
+def _feature_lines(file: BinaryIO) -> Iterator[bytes]:
+    for line in map(bytes.rstrip, file):
+        if line == b"]}" and not file.read().strip():
+            return
+        yield line.removesuffix(b",")
+    raise ValueError("the file ends early")
+
+
+def _read_features(
+    features: Iterable[bytes], extras: FileExtras | None
+) -> tuple[Annotations, Offset | None]:
     objects = _Objects(dict(extras.classes) if extras else {})
     for number, raw in enumerate(features, 1):
         try:
@@ -147,7 +170,7 @@ class _Objects:
                 (plane.c, plane.z, plane.t) if plane else (-1, 0, 0),
                 bool(properties.isLocked),
                 _rgb(properties.colorRGB if properties.color is None else properties.color),
-                metadata or None,
+                MARK if metadata == MARK else metadata or None,
             )
         )
 
@@ -167,13 +190,14 @@ class _Objects:
             rgb = _rgb(classification.get("color", classification.get("colorRGB")))
             if rgb >= 0:
                 self.colors[name] = unpacked(rgb)
-        return name
+        return sys.intern(name)
 
     def annotations(self) -> Annotations:
         count = len(self.rows)
-        columns: dict[str, Any] = dict(
-            zip(_COLUMNS.split(), zip(*self.rows, strict=True), strict=False)
-        )
+        columns: dict[str, Any] = {
+            name: [row[at] for row in self.rows] for at, name in enumerate(_COLUMNS.split())
+        }
+        self.rows.clear()
         result = Annotations.of(
             self.geometries.column(count),
             nuclei=self.nuclei.column(count),
@@ -182,7 +206,7 @@ class _Objects:
             notes=sentences(self.events),
             **columns,
         )
-        row_of = {object_id: row for row, object_id in enumerate(result.ids)}
+        row_of = {name: row for row, name in enumerate(result.ids)} if self.parent_ids else {}
         for row, parent_id in self.parent_ids.items():
             result.parents[row] = row_of.get(parent_id, -1)
         return result

@@ -1,9 +1,10 @@
 """Writing GeoJSON that every QuPath imports. One bad feature would fail the whole file."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import islice
 from typing import Any
 
+import numpy as np
 import shapely
 from msgspec import Raw
 from msgspec.json import encode
@@ -25,13 +26,17 @@ from histobridge.formats.measurements import count_infinite, measurement_rows
 from histobridge.formats.text import sentences
 
 
-def geojson(annotations: Annotations, origin: Offset | None) -> Iterator[bytes]:
-    """A FeatureCollection in pieces, one feature to a line."""
-    colors = {name: _color(annotations, name) for name in annotations.class_names}
-    extras = FileExtras(origin, colors, annotations.mpp and float(annotations.mpp))
-    yield b'{"type":"FeatureCollection","histobridge":%b,"features":[' % encode(extras)
-    for row, feature in enumerate(_features(annotations)):
-        yield (b",\n" if row else b"\n") + encode(feature)
+def geojson(parts: Iterable[Annotations], origin: Offset | None) -> Iterator[bytes]:
+    """A FeatureCollection in pieces, one feature to a line. The first part declares the classes."""
+    separator = b"\n"
+    for number, part in enumerate(parts):
+        if not number:
+            colors = {name: _color(part, name) for name in part.class_names}
+            extras = FileExtras(origin, colors, part.mpp and float(part.mpp))
+            yield b'{"type":"FeatureCollection","histobridge":%b,"features":[' % encode(extras)
+        for feature in _features(part):
+            yield separator + encode(feature)
+            separator = b",\n"
     yield b"\n]}\n"
 
 
@@ -57,39 +62,38 @@ def _features(annotations: Annotations) -> Iterator[Feature]:
         for name in a.class_names
         if class_parts(name)
     }
-    for row, (geometry, nucleus, measurements, metadata, plane) in enumerate(
-        zip(
-            _geometries(a.geometries),
-            _geometries(a.nuclei),
-            measurement_rows(a),
-            stored_metadata(a),
-            a.planes.tolist(),
-            strict=True,
-        )
+    parents = np.append(a.ids, "")[a.parents]
+    columns = (a.kinds, a.names, a.object_colors, a.classes, a.locked, a.shapes, a.layers, parents)
+    for geometry, nucleus, measurements, metadata, is_placed, plane, object_id, *traits in zip(
+        _geometries(a.geometries),
+        _geometries(a.nuclei) if a.nuclei.astype(bool).any() else [None] * len(a),
+        measurement_rows(a),
+        stored_metadata(a),
+        (a.planes != (-1, 0, 0)).any(axis=1).tolist(),
+        a.planes,
+        a.ids,
+        *(column.tolist() for column in columns),
+        strict=True,
     ):
         assert geometry is not None
-        geometry.is_ellipse = a.shapes[row] == "ellipse"
-        for part in (geometry, nucleus):
-            if part and plane != [-1, 0, 0]:
-                part.plane = Plane(*plane)
-        extras = ObjectExtras(
-            shape="" if geometry.is_ellipse else a.shapes[row],
-            layer=a.layers[row],
-            parent=a.ids[a.parents[row]] if a.parents[row] >= 0 else "",
-        )
-        is_core = a.kinds[row] == "tma_core"
+        kind, name, color, class_name, locked, shape, layer, parent = traits
+        geometry.is_ellipse = shape == "ellipse"
+        for part in filter(None, (geometry, nucleus)) if is_placed else ():
+            part.plane = Plane(*plane.tolist())
+        extras = ObjectExtras("" if geometry.is_ellipse else shape, layer, parent)
+        is_core = kind == "tma_core"
         properties = Properties(
-            objectType="tmaCore" if is_core else a.kinds[row],
-            name=a.names[row] or None,
-            color=unpacked(int(a.object_colors[row])) if a.object_colors[row] >= 0 else None,
-            classification=classes.get(a.classes[row]),
-            isLocked=True if a.locked[row] else None,
+            objectType="tmaCore" if is_core else kind,
+            name=name or None,
+            color=unpacked(color) if color >= 0 else None,
+            classification=classes.get(class_name),
+            isLocked=locked or None,
             isMissing=MISSING_CORE_KEY in (metadata or ()) if is_core else None,
             measurements=measurements or None,
             metadata=metadata or None,
             histobridge=extras if extras.shape or extras.layer or extras.parent else None,
         )
-        yield Feature("Feature", a.ids[row] or None, geometry, nucleus, properties)
+        yield Feature("Feature", object_id or None, geometry, nucleus, properties)
 
 
 def _geometries(geometries: Geometries) -> Iterator[Geometry | None]:

@@ -75,7 +75,7 @@ class XmlTarget:
 def _read(file: Path) -> tuple[Annotations, int]:
     """The objects in ImageScope's frame, and the highest layer Id."""
     with parsing(file, "XML"):
-        document = parse_document(file, read_utf8(file))
+        document = parse_document(file)
         if document.root.tag != "Annotations" or is_halo(document):
             raise InputError(file, "this is not ImageScope's XML", "Give --into another file")
         ids = [layer.get("Id", "").strip() for layer in document.root.iter("Annotation")]

@@ -31,7 +31,7 @@ from histobridge.formats.parsing import parsing
 from histobridge.formats.qupath import schemas
 from histobridge.formats.qupath.java_reader import Converter, Shortcut, read_stream
 from histobridge.formats.qupath.shortcuts import Roi, UsualDetections
-from histobridge.formats.text import read_whole
+from histobridge.formats.text import within_size_limit
 
 Fields = dict[str, Any]
 
@@ -63,7 +63,7 @@ _BOXED = ("rectangle", "ellipse", "ruler")
 
 def read_qpdata(path: Path) -> tuple[Annotations, dict[str, Any] | None]:
     """The objects in QuPath's frame, and the image's description (absent before 0.3)."""
-    data = read_whole(path)
+    data = within_size_limit(path).read_bytes()
     with parsing(path, "QuPath data file"):
         objects = _Objects(len(data))
         items = read_stream(data, objects.converters(), objects.shortcuts())
