@@ -10,9 +10,10 @@ from benchmarks.plain_cleanup import plain_cleanup
 from histobridge import read_annotations
 from histobridge.objects.cleanup import clean
 from histobridge.objects.cleanup_settings import PRESETS
-from histobridge.raster.grid import ArrayRaster, Grid
+from histobridge.raster.grid import Grid
 from histobridge.raster.rasterizing import PolygonRaster
 from histobridge.raster.tracing import trace
+from tests.helpers import ArrayRaster
 
 
 def main():

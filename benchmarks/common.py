@@ -6,6 +6,7 @@ import os
 import subprocess
 import sys
 import tempfile
+import threading
 import time
 from pathlib import Path
 
@@ -18,13 +19,22 @@ def parser(description):
     return result
 
 
-def timed(*command):
-    """Wall seconds, peak megabytes and standard output of one process. Needs Linux."""
+def timed(*command, limit=None):
+    """Wall seconds, peak megabytes and standard output of one process. Needs Linux.
+
+    One that is stopped after `limit` seconds has None for its output.
+    """
     with tempfile.TemporaryFile() as output:
         started = time.perf_counter()
         process = subprocess.Popen([str(word) for word in command], stdout=output)
+        stopper = threading.Timer(limit, process.kill)
+        stopper.daemon = True
+        stopper.start()
         _, status, usage = os.wait4(process.pid, 0)
+        stopper.cancel()
         seconds = time.perf_counter() - started
+        if limit and seconds >= limit:
+            return seconds, usage.ru_maxrss / 1024, None
         if status:
             raise SystemExit(f"failed: {' '.join(map(str, command))}")
         output.seek(0)

@@ -14,6 +14,7 @@ PEERS = {
     "TIAToolbox": "tiatoolbox==2.1.3",
     "dlup": "dlup==0.9.4",
 }
+SECONDS_FOR_MASKS = 90
 
 
 class Bench:
@@ -21,14 +22,14 @@ class Bench:
         self.data, self.work, self.python, self.scratch = data, work, python, scratch
         self.slide = data / "kidney/test/VAN0008.tif"
 
-    def peer(self, name, *arguments):
+    def peer(self, name, *arguments, limit=None):
         home = self.work / name.lower()
         if not (home / "installed").exists():
             timed(self.python, "-m", "venv", home)
             timed(home / "bin/python", "-m", "pip", "install", "-q", *PEERS[name].split())
             (home / "installed").touch()
         script = Path(__file__).with_name("peers") / f"with_{name.lower()}.py"
-        return timed(home / "bin/python", "-W", "ignore", script, *arguments)
+        return timed(home / "bin/python", "-W", "ignore", script, *arguments, limit=limit)
 
     def model(self, mpp):
         study, model = self.work / "study", self.work / f"model-{mpp}"
@@ -115,7 +116,7 @@ class Bench:
             "200,000 nuclei": (nuclei.with_suffix(".geojson"), nuclei),
         }
         print_header(
-            "Job", "histobridge", "dlup", "TIAToolbox", "Times faster", "Share of memory", "Dice"
+            "Job, then peers", "Seconds", "MB", "We are faster by", "Our share of memory", "Dice"
         )
         for number, (label, (drawn, slide)) in enumerate(cases.items()):
             info = json.loads(histobridge("info", slide, "--json")[2])
@@ -127,16 +128,20 @@ class Bench:
             self._compare(f"{label} from a mask", ours, traced, ("vectorize", mask), "polygons")
 
     def _compare(self, label, ours, our_file, job, check):
-        peers, dice = [], []
-        for name in ("dlup", "TIAToolbox"):
+        print_row(f"**{label}**", f"{ours[0]:.2f}", f"{ours[1]:.0f}", "", "", "")
+        ways = [("dlup",), *[("dlup", "by-tile")] * (job[0] == "rasterize"), ("TIAToolbox",)]
+        for name, *manner in ways:
             file = our_file.with_name(f"{name}-{our_file.name.replace('.ome', '')}")
-            peers.append(self.peer(name, *job, file))
-            dice.append(f"{json.loads(helper('checks', check, our_file, file))['dice']:.3f}")
-        seconds, megabytes, _ = min(peers)
-        cells = (f"{run[0]:.2f} s, {run[1]:.0f} MB" for run in (ours, *peers))
-        print_row(
-            label, *cells, f"{seconds / ours[0]:.1f}", f"{ours[1] / megabytes:.2f}", ", ".join(dice)
-        )
+            seconds, megabytes, ended = self.peer(
+                name, *job, file, *manner, limit=SECONDS_FOR_MASKS
+            )
+            dice = "stopped"
+            if ended is not None:
+                dice = f"{json.loads(helper('checks', check, our_file, file))['dice']:.3f}"
+            ratios = f"{seconds / ours[0]:.1f}", f"{ours[1] / megabytes:.2f}"
+            print_row(
+                " ".join([name, *manner]), f"{seconds:.1f}", f"{megabytes:.0f}", *ratios, dice
+            )
 
     def start(self):
         small = self.data / "kidney/test-labels/valid-region.geojson"

@@ -12,7 +12,7 @@ from histobridge.annotations import Annotations
 from histobridge.errors import FileError, InputError
 from histobridge.files import StrPath, require_file
 from histobridge.formats import ANNOTATION_SUFFIXES, read_annotations
-from histobridge.formats.classes import UNCLASSIFIED_LABEL
+from histobridge.formats.classes import UNCLASSIFIED_LABEL, hex_color
 
 Description = dict[str, Any]
 
@@ -53,9 +53,7 @@ def _objects(annotations: Annotations) -> Description:
         classes.append(
             {
                 "class": name or UNCLASSIFIED_LABEL,
-                "colour": "#{:02X}{:02X}{:02X}".format(*annotations.color_of(name))
-                if name
-                else None,
+                "colour": hex_color(annotations.color_of(name)) if name else None,
                 "count": int(rows.sum()),
                 "area_px": round(float(area[rows].sum()), 2),
                 "area_um2": mpp and round(float(area[rows].sum()) * mpp**2, 2),

@@ -14,6 +14,8 @@ from histobridge.errors import InputError, OutputError
 
 StrPath = str | os.PathLike[str]
 
+MASK_ENDING = ".mask.ome.tif"
+
 log = logging.getLogger(__name__)
 
 

@@ -8,7 +8,7 @@ from typing import Any, Literal
 import msgspec
 
 from histobridge.annotations import Annotations, Color
-from histobridge.files import StrPath
+from histobridge.files import MASK_ENDING, StrPath
 from histobridge.formats import read_annotations
 from histobridge.records import read_record
 
@@ -19,7 +19,7 @@ PROJECT_FOLDER = "qupath"
 REPORT_FOLDER = "report"
 CORRECTED_FOLDER = "corrected"
 UNFINISHED_FOLDER = ".unfinished"
-SUFFIXES = {"geojson": ".geojson", "imagescope": ".xml", "mask": ".mask.ome.tif"}
+SUFFIXES = {"geojson": ".geojson", "imagescope": ".xml", "mask": MASK_ENDING}
 
 
 Flag = Literal["unlike", "no objects", "no tissue"]

@@ -5,8 +5,21 @@ import shapely
 import tifffile
 
 from histobridge import Annotations, write_annotations
+from histobridge.raster.grid import Grid, mosaic
 
 GLASS, TISSUE, RED, BLUE = (240, 240, 240), (200, 140, 190), (230, 20, 20), (20, 20, 230)
+
+
+class ArrayRaster:
+    """An array in memory as a raster. It is zero beyond its edges."""
+
+    def __init__(self, pixels, grid=None):
+        self.pixels = pixels
+        self.grid = grid or Grid(pixels.shape[1], pixels.shape[0])
+
+    def read(self, window):
+        fill = np.zeros(self.pixels.shape[2:], self.pixels.dtype)
+        return mosaic(window, [(self.grid.window, self.pixels)], fill)
 
 
 def write_slide(path, pixels, mpp=1.0, **options):

@@ -59,6 +59,16 @@ def test_a_square_of_20_is_400_pixels_and_comes_back_as_400(tmp_path, slide, cor
     assert shapely.area(histobridge.vectorize(tmp_path / "m.ome.tif").geometries).tolist() == [400]
 
 
+def test_vectorizing_in_parts_writes_the_same_file(tmp_path, monkeypatch):
+    monkeypatch.setattr("histobridge.masking._OBJECTS_PER_PART", 7)
+    labels = np.random.default_rng(0).integers(0, 4, (30, 30), np.uint8)
+    tifffile.imwrite(tmp_path / "mask.tif", labels)
+    for keep in (True, False):
+        out = tmp_path / f"{keep}.geojson"
+        assert len(histobridge.vectorize(tmp_path / "mask.tif", out, renames={"2": "B"}, keep=keep)) > 99
+    assert (tmp_path / "True.geojson").read_bytes() == (tmp_path / "False.geojson").read_bytes()
+
+
 def test_a_coarse_mask_carries_its_scale_and_classes(tmp_path, slide):
     name = 'Nécrose <&"> 壊死'
     shape = disc(190, 90, 30)

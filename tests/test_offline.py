@@ -30,10 +30,21 @@ def attempts(tmp_path):
     if not shutil.which("strace"):
         (pytest.fail if os.environ.get("CI") else pytest.skip)("strace is missing")
     (home := tmp_path / "home").mkdir()
-    own = {name: value for name, value in os.environ.items() if not name.startswith(("ORT_", "XDG_"))}
+    own = {
+        name: value for name, value in os.environ.items() if not name.startswith(("ORT_", "XDG_"))
+    }
     own.pop("CI", None)  # libraries may keep quiet where they see this
     calls = "connect,sendto,sendmsg,sendmmsg"
-    watch = ("strace", "-f", "-o", "calls", "-e", f"trace={calls}", "-e", f"inject={calls}:error=EPERM")
+    watch = (
+        "strace",
+        "-f",
+        "-o",
+        "calls",
+        "-e",
+        f"trace={calls}",
+        "-e",
+        f"inject={calls}:error=EPERM",
+    )
 
     def run(code):
         command = [*watch, "--seccomp-bpf", sys.executable, "-c", code]

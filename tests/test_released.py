@@ -1,4 +1,4 @@
-"""What version 0.1.0 stored still opens, whole. The files are its own output on a synthetic slide."""
+"""What version 0.1.0 stored still opens, whole. It wrote these files, on a synthetic slide."""
 
 import shutil
 from pathlib import Path

@@ -1,6 +1,6 @@
 """The two mask jobs in dlup. It runs in an environment of its own.
 
-usage: with_dlup.py rasterize IN.geojson WIDTH HEIGHT OUT.tif
+usage: with_dlup.py rasterize IN.geojson WIDTH HEIGHT OUT.tif [by-tile]
        with_dlup.py vectorize MASK.tif OUT.geojson
 """
 
@@ -14,17 +14,27 @@ import tifffile
 TILE = 1024
 
 
-def rasterize(source, width, height, out):
+def rasterize(source, width, height, out, by_tile=""):
+    """The mask in one piece, or tile by tile."""
     from dlup.annotations import SlideAnnotations
 
     drawn, shape = SlideAnnotations.from_geojson(source), (int(height), int(width))
     drawn.reindex_polygons({polygon.label: 1 for polygon in drawn.polygons})
-    tiles = (
-        np.uint8(drawn.read_region((x, y), 1, (TILE, TILE)).polygons.to_mask().numpy())
-        for y in range(0, shape[0], TILE)
-        for x in range(0, shape[1], TILE)
+
+    def read(x, y, size):
+        region = drawn.read_region((x, y), 1, size)  # the mask is blank unless this stays alive
+        return np.uint8(region.polygons.to_mask().numpy())
+
+    pixels = (
+        (
+            read(x, y, (TILE, TILE))
+            for y in range(0, shape[0], TILE)
+            for x in range(0, shape[1], TILE)
+        )
+        if by_tile
+        else read(0, 0, shape[::-1])
     )
-    tifffile.imwrite(out, tiles, shape=shape, dtype="uint8", tile=(TILE, TILE), compression="zlib")
+    tifffile.imwrite(out, pixels, shape=shape, dtype="uint8", tile=(TILE, TILE), compression="zlib")
 
 
 def vectorize(mask, out):

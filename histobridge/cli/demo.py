@@ -44,7 +44,7 @@ def command(
         for seed, (side, share) in enumerate(track(_BIOPSIES, "Drawing"), 1):
             make_biopsy(folder / side / f"biopsy-{seed}.tif", seed=seed, sclerotic_share=share)
         (folder / _MARKER).write_text(
-            "These slides are drawings by `histobridge demo`, not tissue.\n"
+            "These slides are drawings by `histobridge demo`, not tissue.\n", "utf-8"
         )
     study, model, results = out / "study", out / "model", out / "results"
     exports = ("--export", "qupath", "--export", "imagescope", "--export", "mask")

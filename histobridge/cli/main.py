@@ -1,9 +1,11 @@
 """The `histobridge` program: its commands, and how failures reach the user."""
 
+import gc
 import io
 import logging
 import signal
 import sys
+from collections.abc import Iterable
 from importlib import import_module
 from typing import Annotated
 
@@ -47,7 +49,7 @@ def _print_version(wanted: bool) -> None:
         raise typer.Exit
 
 
-def build_app() -> typer.Typer:
+def build_app(commands: Iterable[str] = COMMANDS) -> typer.Typer:
     app = typer.Typer(
         help="From ImageScope and QuPath annotations to trained models, and back as polygons.",
         add_completion=False,
@@ -64,7 +66,7 @@ def build_app() -> typer.Typer:
     ) -> None:
         pass
 
-    for name in COMMANDS:
+    for name in commands:
         app.command(name)(import_module(f"histobridge.cli.{name.replace('-', '_')}").command)
     return app
 
@@ -75,7 +77,8 @@ def run(arguments: list[str]) -> int:
     log.handlers = [_StderrHandler()]
     log.setLevel(logging.INFO)
     try:
-        build_app()(arguments, prog_name="histobridge")
+        named = [word for word in arguments[:1] if word in COMMANDS]
+        build_app(named or COMMANDS)(arguments, prog_name="histobridge")
     except SystemExit as finished:
         if finished.code == _INTERRUPTED:
             log.error("Interrupted. Only finished files were kept.")
@@ -99,4 +102,8 @@ def main() -> None:
             stream.reconfigure(errors="replace")  # legacy Windows consoles lack many letters
     # A scheduler's SIGTERM unwinds like Ctrl-C, which removes partial files.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    sys.exit(run(sys.argv[1:]))
+    # The collector would walk every module again and again while they load, and once more at exit.
+    gc.set_threshold(50_000)
+    status = run(sys.argv[1:])
+    gc.freeze()
+    sys.exit(status)

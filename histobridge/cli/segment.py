@@ -92,9 +92,9 @@ def command(
         ["slide", *result.results.record.model.classes, "sections", "vertices", "flags"], rows
     )
     counts = counted(segmented=result.segmented, skipped=result.skipped, failed=result.failed)
-    print(f"Wrote {out}: {counts}")
     if any(slide.in_project for slide in done):
         print(f"QuPath project: {out / 'qupath' / 'project.qpproj'}")
     if result.report:
         print(f"Report: {result.report}")
+    print(f"Wrote {out}: {counts}")
     raise Exit(int(bool(result.failed)))

@@ -10,7 +10,7 @@ import shapely
 
 from histobridge.annotations import Annotations, class_key
 from histobridge.errors import InputError, UsageError
-from histobridge.files import StrPath, files_in, stem_of
+from histobridge.files import MASK_ENDING, StrPath, files_in, stem_of
 from histobridge.formats import (
     ANNOTATION_SUFFIXES,
     read_annotations,
@@ -49,7 +49,7 @@ def pair_paths(predicted: Path, truth: Path) -> tuple[dict[str, tuple[Path, Path
     drawn = sorted(ANNOTATION_SUFFIXES, key=lambda suffix: suffix != ".geojson")
     found, true = (
         {k: p for k, p in _by_stem(folder, drawn).items() if p.name != "run.json"}
-        or _by_stem(folder, (".mask.ome.tif", ".png", *MASK_SUFFIXES))
+        or _by_stem(folder, (MASK_ENDING, ".png", *MASK_SUFFIXES))
         for folder in (predicted, truth)
     )
     pairs = {stem_of(true[key]): (found[key], true[key]) for key in sorted(true) if key in found}
@@ -85,7 +85,7 @@ def slides_for(paths: dict[str, tuple[Path, Path]], given: Path | None) -> dict[
     candidates = {
         class_key(stem_of(path)): path
         for path in files_in(folder, SLIDE_SUFFIXES)
-        if not path.name.endswith(".mask.ome.tif")
+        if not path.name.endswith(MASK_ENDING)
     }
     slides = {}
     for name, files in paths.items():

@@ -38,6 +38,10 @@ def packed(color: Color) -> int:
     return int(color[0]) << 16 | int(color[1]) << 8 | int(color[2])
 
 
+def hex_color(color: Color) -> str:
+    return f"#{packed(color):06X}"
+
+
 def unpacked(rgb: int) -> Color:
     return rgb >> 16 & 255, rgb >> 8 & 255, rgb & 255
 

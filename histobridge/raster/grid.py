@@ -168,15 +168,3 @@ def content_window(mask: Pixels) -> Window:
         return Window(0, 0, 0, 0)
     columns = np.flatnonzero(mask[rows[0] : rows[-1] + 1].any(axis=0))
     return Window.around(columns[0], rows[0], columns[-1] + 1, rows[-1] + 1)
-
-
-class ArrayRaster:
-    """An array in memory as a raster. It is zero beyond its edges."""
-
-    def __init__(self, pixels: Pixels, grid: Grid | None = None) -> None:
-        self.pixels = pixels
-        self.grid = grid or Grid(pixels.shape[1], pixels.shape[0])
-
-    def read(self, window: Window) -> Pixels:
-        fill = np.zeros(self.pixels.shape[2:], self.pixels.dtype)
-        return mosaic(window, [(self.grid.window, self.pixels)], fill)

@@ -17,7 +17,7 @@ import openslide
 from PIL import Image
 
 from histobridge.errors import InputError, UsageError
-from histobridge.files import StrPath, as_paths, files_in, require_file, stem_of
+from histobridge.files import MASK_ENDING, StrPath, as_paths, files_in, require_file, stem_of
 from histobridge.raster.grid import Grid, Pixels, Window, mosaic
 from histobridge.raster.images import StoredImage, open_image
 from histobridge.raster.levels import DAMAGED_FIX, Level, TileCache, level_scale
@@ -59,7 +59,7 @@ def find_slides(paths: StrPath | Iterable[StrPath]) -> list[Path]:
 
 def _without_companions(files: list[Path]) -> list[Path]:
     """Leave out our masks, thumbnails named like a scan, and all but one file of a DICOM slide."""
-    files = [path for path in files if not path.name.endswith(".mask.ome.tif")]
+    files = [path for path in files if not path.name.endswith(MASK_ENDING)]
     scans = {stem_of(path) for path in files if path.suffix.lower() not in PICTURE_SUFFIXES}
     slides: dict[object, Path] = {}
     for path in files:

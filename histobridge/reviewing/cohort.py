@@ -112,7 +112,7 @@ def _review_slide(
     """Record the slide's review and corrected objects, and return what of them is confirmed."""
     results = ledger.results
     accept = accept or bool(outcome.review and outcome.review.is_accepted)
-    saved, found = _compared(ledger, files, outcome, slide)
+    saved, found, was_named = _compared(ledger, files, outcome, slide)
     if not (accept or found.shows_work):
         outcome.review = None
         ledger.save()
@@ -134,8 +134,7 @@ def _review_slide(
         counts=found.counts,
         confirmed=int(inside.sum()),
         source=stored_path(saved.path, results.folder),
-        was_named=not saved.path.resolve().is_relative_to(results.folder.resolve())
-        or files.given is not None,
+        was_named=was_named,
         is_accepted=accept,
     )
     ledger.save()
@@ -146,16 +145,26 @@ def _review_slide(
 
 def _compared(
     ledger: Ledger, files: SavedFiles, outcome: SlideOutcome, slide: Slide
-) -> tuple[Saved, Comparison]:
-    """Against the one file that somebody has worked in."""
+) -> tuple[Saved, Comparison, bool]:
+    """Against the one file that somebody has worked in, and whether --annotations named it."""
     results, original = ledger.results, ledger.results.file(outcome)
     if not ledger.is_untouched(original):
         cause = "it has been changed, so it no longer shows what was predicted"
         fix = "Move it to another folder, run segment again, and pass that folder as --annotations"
         raise InputError(original, cause, fix)
     predicted = replace(results.predictions(outcome), colors=results.record.model.colors)
-    candidates = files.candidates(outcome, slide.info) or [Saved(original, lambda: predicted)]
-    compared = [(each, compare_review(predicted, each.read(), each.path)) for each in candidates]
+
+    def compare_all(candidates: list[Saved]) -> list[tuple[Saved, Comparison]]:
+        return [(each, compare_review(predicted, each.read(), each.path)) for each in candidates]
+
+    compared = compare_all(files.named(outcome, slide.info))
+    if compared and not any(found.concerns_predictions for _, found in compared):
+        log.warning("%s holds none of the predictions, so it is passed over.", compared[0][0].path)
+        compared = []
+    was_named = bool(compared)
+    compared = compared or compare_all(
+        files.exported(outcome, slide.info) or [Saved(original, lambda: predicted)]
+    )
     worked = [pair for pair in compared if pair[1].shows_work]
     if len(worked) > 1:
         first, second = (each.path for each, _ in worked[:2])
@@ -164,7 +173,7 @@ def _compared(
         if first == second:
             cause, fix = f"two of its entries hold corrections to {outcome.name}", "Remove one"
         raise InputError(first, cause, fix)
-    return (worked or compared)[0]
+    return *(worked or compared)[0], was_named
 
 
 def _segmented_region(results: Results, outcome: SlideOutcome, slide: Slide) -> shapely.Geometry:

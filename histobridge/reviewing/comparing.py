@@ -34,6 +34,8 @@ class Comparison:
     region: shapely.Geometry | None
     """Where the person has said that all is right."""
     ignored: Geometries
+    concerns_predictions: bool
+    """False for a file of annotations that the predictions were never in."""
 
     @property
     def shows_work(self) -> bool:
@@ -85,6 +87,7 @@ def compare_review(predicted: Annotations, saved: Annotations, source: Path) -> 
         {verdict: counts[verdict] for verdict in VERDICTS},
         shapely.union_all(saved.geometries[is_region]) if is_region.any() else None,
         saved.geometries[is_ignored],
+        bool(counts["accepted"] or saved.predicted.any() or is_region.any() or not len(predicted)),
     )
 
 

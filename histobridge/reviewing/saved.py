@@ -34,40 +34,40 @@ class SavedFiles:
         if self.given and not self.given.exists():
             raise InputError(self.given, "no such file or folder", "Check the path")
 
-    def candidates(self, outcome: SlideOutcome, slide: SlideInfo) -> list[Saved]:
-        if self.given and (chosen := list(self._in_given(self.given, outcome, slide))):
-            return chosen
-        if outcome.review and outcome.review.was_named:
-            return list(self._in(self.results.resolved(outcome.review.source), slide, True))
-        places = self.results.folder / PROJECT_FOLDER, self.results.file(outcome, "imagescope")
-        found = [list(self._in(place, slide)) for place in places]
-        if outcome.in_project and places[0].exists() and not found[0]:
-            cause = f"it no longer shows {slide.path}"
-            raise InputError(places[0], cause, "Pass --path-map, or --annotations")
-        return [*found[0], *found[1]]
-
-    def _in_given(self, given: Path, outcome: SlideOutcome, slide: SlideInfo) -> Iterator[Saved]:
-        if project_file(given):
-            yield from self._in(given, slide)
-            return
-        # Slides with one stem have different names here, and a file beside each of them.
-        namesakes = sum(
-            name_key(Path(each.path).stem) == name_key(slide.path.stem)
-            for each in self.results.finished
-        )
-        is_beside = given.is_dir() and given.samefile(slide.path.parent)
-        named = slide.path if is_beside or namesakes == 1 else Path(f"{outcome.name}.slide")
-        file = annotation_file_for(named, given if given.is_dir() else given.parent)
-        if not given.is_dir() and (file or len(self.results.finished) == 1):
-            is_for_slide = len(self.results.finished) == 1 or (file and file.stem == given.stem)
-            file = given if is_for_slide else None
-        if file and file.resolve() != self.results.file(outcome).resolve():
-            yield from self._in(file, slide)
-
-    def _in(self, place: Path, slide: SlideInfo, is_needed: bool = False) -> Iterator[Saved]:
-        if is_needed and not place.exists():
+    def named(self, outcome: SlideOutcome, slide: SlideInfo) -> list[Saved]:
+        """What --annotations has for the slide, now or the last time that it had any."""
+        if self.given and (place := self._place_in(self.given, outcome, slide)):
+            return list(self._in(place, slide))
+        if not (outcome.review and outcome.review.was_named):
+            return []
+        if not (place := self.results.resolved(outcome.review.source)).exists():
             cause = "the corrections were read from here, but it is gone"
             raise InputError(place, cause, "Pass --annotations with where they are now")
+        return list(self._in(place, slide))
+
+    def exported(self, outcome: SlideOutcome, slide: SlideInfo) -> list[Saved]:
+        """The slide's entry in the results' own project, and its XML there."""
+        project = self.results.folder / PROJECT_FOLDER
+        entries = list(self._in(project, slide))
+        if outcome.in_project and project.exists() and not entries:
+            cause = f"it no longer shows {slide.path}"
+            raise InputError(project, cause, "Pass --path-map, or --annotations")
+        return [*entries, *self._in(self.results.file(outcome, "imagescope"), slide)]
+
+    def _place_in(self, given: Path, outcome: SlideOutcome, slide: SlideInfo) -> Path | None:
+        slides = self.results.finished
+        if project_file(given):
+            return given
+        if not given.is_dir():
+            is_for_slide = len(slides) == 1 or name_key(given.stem) == name_key(outcome.name)
+            return given if is_for_slide else None
+        # Slides with one stem have different names here, and a file beside each of them.
+        stems = [name_key(Path(each.path).stem) for each in slides]
+        is_clear = stems.count(name_key(slide.path.stem)) == 1 or given.samefile(slide.path.parent)
+        file = annotation_file_for(slide.path if is_clear else f"{outcome.name}.slide", given)
+        return None if file and file.samefile(self.results.file(outcome)) else file
+
+    def _in(self, place: Path, slide: SlideInfo) -> Iterator[Saved]:
         if project := project_file(place):
             if project not in self._projects:
                 self._projects[project] = read_project(project, path_map=self.path_map)

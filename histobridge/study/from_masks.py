@@ -10,7 +10,7 @@ import shapely
 
 from histobridge.annotations import PALETTE, Annotations
 from histobridge.errors import UsageError
-from histobridge.files import StrPath
+from histobridge.files import MASK_ENDING, StrPath
 from histobridge.formats import rename_classes
 from histobridge.raster.labels import ONLY_CLASS, REGION_CLASS
 from histobridge.raster.masks import MASK_SUFFIXES, MaskFile
@@ -56,7 +56,7 @@ def import_masks(
         return Annotations.concatenate([traced, region])
 
     sources = paired_sources(
-        images, labels, (".png", ".mask.ome.tif", ".ome.tif", *MASK_SUFFIXES), read, result
+        images, labels, (".png", MASK_ENDING, ".ome.tif", *MASK_SUFFIXES), read, result
     )
     loaded = load_sources(sources, settings, result)
     require_any(loaded, Path(labels), result, "Give masks that people made, with values above 0")

@@ -10,7 +10,7 @@ import numpy as np
 from histobridge.annotations import Annotations, Color, class_key
 from histobridge.errors import InputError
 from histobridge.formats import unnamed_layer_class
-from histobridge.formats.classes import merge_spellings
+from histobridge.formats.classes import hex_color, merge_spellings
 from histobridge.formats.tables import read_table
 from histobridge.raster.labels import IGNORE_CLASS
 from histobridge.study.patients import slide_key
@@ -26,11 +26,10 @@ def layer_rows(
     labels = _layer_labels(drawn)
     first = {label: row for row, label in reversed(list(enumerate(labels))) if areas[row]}
     for label, count in Counter(labels[areas]).items():
-        red, green, blue = drawn.color_of(drawn.classes[first[label]])
         yield (
             slide.name,
             label,
-            f"#{red:02X}{green:02X}{blue:02X}",
+            hex_color(drawn.color_of(drawn.classes[first[label]])),
             count,
             renamed.classes[first[label]],
         )

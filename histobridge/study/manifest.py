@@ -9,7 +9,7 @@ import msgspec
 
 from histobridge.annotations import Color
 from histobridge.errors import InputError
-from histobridge.files import StrPath
+from histobridge.files import MASK_ENDING, StrPath
 from histobridge.formats import read_annotations
 from histobridge.raster.grid import Geometries
 from histobridge.raster.labels import Labels
@@ -99,7 +99,7 @@ class Study:
         return self.folder / "tissue" / f"{slide.name}.geojson"
 
     def mask_path(self, slide: StudySlide) -> Path:
-        return self.folder / "masks" / f"{slide.name}.mask.ome.tif"
+        return self.folder / "masks" / (slide.name + MASK_ENDING)
 
     def preview_path(self, slide: StudySlide) -> Path:
         return self.folder / "previews" / f"{slide.name}.jpg"

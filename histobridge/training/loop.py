@@ -4,7 +4,7 @@ import logging
 import time
 from collections.abc import Callable
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import count
 from typing import Generic, TypeVar
 
@@ -46,6 +46,8 @@ class Verdict:
     merit: float
     dice: float | None
     f1: float | None
+    noise: float = field(default=0, kw_only=True)
+    """How far the merit can differ by chance."""
 
 
 Result = TypeVar("Result", bound=Verdict)
@@ -71,6 +73,7 @@ class Fit(Generic[Result]):
         job.checkpoints.restore(name, self._state)
         self.history = job.histories[name] = self._state.history
         self._best: Result | None = None
+        self.was_asked_to_stop = False
 
     def run(self, sampler: Sampler, length: Length) -> None:
         """Leave the network with the weights that validated best.
@@ -135,6 +138,7 @@ class Fit(Generic[Result]):
                     stale = sum(at > history.best_step for at, _, _ in history.validations)
                     history.done = 1 if stale == recipe.patience else done
                 if history.done == 1 or must_stop:
+                    self.was_asked_to_stop = bool(team.agreed(asked.is_set())[0])
                     return
                 if now - saved > _SECONDS_BETWEEN_CHECKPOINTS:
                     self._save()
@@ -152,9 +156,13 @@ class Fit(Generic[Result]):
         history.validations.append((step, latest.dice, latest.f1))
         objects = "" if latest.f1 is None else f", object F1 {latest.f1:.3f}"
         log.info("Step %d: validation Dice %.3f%s", step, latest.dice or 0, objects)
-        (merit,) = team.agreed(latest.merit)
-        if history.best_merit is None or merit >= history.best_merit:
-            self._best, history.best_step, history.best_merit = latest, step, merit
+        merit, noise = team.agreed(latest.merit, latest.noise)
+        highest = history.best_merit = (
+            merit if history.best_merit is None else max(merit, history.best_merit)
+        )
+        # Longer training gives better weights, unless validation can tell otherwise.
+        if merit >= highest - noise * (recipe.patience is None):
+            self._best, history.best_step = latest, step
             weights = self._state.network.state_dict()
             self._state.best_weights = {name: value.clone() for name, value in weights.items()}
 
@@ -165,4 +173,4 @@ class Fit(Generic[Result]):
 
 def _validations_due(recipe: Recipe, done: float) -> int:
     # Under a cosine schedule the best weights come late, so that is where to look.
-    return int(recipe.validations * (done**2 if recipe.optimiser.schedule == "cosine" else done))
+    return int(recipe.validations * (done**4 if recipe.optimiser.schedule == "cosine" else done))

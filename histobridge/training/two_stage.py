@@ -149,8 +149,9 @@ class _Trainer:
         held_out = Sampler(places[1], layers_of, replace(recipe, augmentation="none"), 0)
         loss_of = build_loss(recipe, job.card.networks[name].outputs, sampler, job.device)
         validate = _PatchValidator(job, name, recipe, held_out, loss_of)
-        Fit(job, name, recipe, loss_of, validate).run(sampler, length)
-        if job.was_interrupted:  # there is no model until every network has been trained
+        fit = Fit(job, name, recipe, loss_of, validate)
+        fit.run(sampler, length)
+        if fit.was_asked_to_stop:  # there is no model until every network has been trained
             raise KeyboardInterrupt
 
 

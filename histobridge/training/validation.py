@@ -32,6 +32,7 @@ from histobridge.training.parts import Part, sample_parts
 _OVERHANG = 48
 # Validation sets are small, so another clean-up must beat the default by more than chance does.
 _WORTHWHILE_GAIN = 0.01
+_MOST_NOISE = 0.03
 _OVERLAY_SIDE, _MOST_OVERLAYS = 1600, 12
 _TRUTH_COLOR = (0, 0, 0)
 
@@ -127,8 +128,10 @@ class Validator:
             for name, each in scores.classes.items()
         ]
         merit = mean(merits) or 0
+        drawn = [each.true_positives + each.false_negatives for each in scores.classes.values()]
+        noise = min(1 / max(min(drawn), 1), _MOST_NOISE)  # one object of the rarest class
         return Validation(
-            merit, scores.mean_dice, scores.mean_f1, outputs, cleanup, objects, scores
+            merit, scores.mean_dice, scores.mean_f1, outputs, cleanup, objects, scores, noise=noise
         )
 
 

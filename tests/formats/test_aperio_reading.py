@@ -5,7 +5,6 @@ import numpy as np
 import pytest
 import shapely
 from lxml import etree
-from lxml import etree
 
 from histobridge.formats import read_annotations
 from histobridge.formats.aperio.layers import read_layers

@@ -13,10 +13,10 @@ from histobridge.objects.cleanup import clean
 from histobridge.objects.cleanup_settings import PRESETS, CleanupGroup
 from histobridge.objects.extraction import extract_objects
 from histobridge.objects.splitting import split
-from histobridge.raster.grid import ArrayRaster, Grid
+from histobridge.raster.grid import Grid
 from histobridge.raster.rasterizing import PolygonRaster
 from histobridge.raster.tracing import trace
-from tests.helpers import disc, inside
+from tests.helpers import ArrayRaster, disc, inside
 
 
 def blobs(seed, blur=2.0, shape=(70, 90)):

@@ -6,9 +6,9 @@ from hypothesis import strategies as st
 from scipy import ndimage
 
 from histobridge.objects.smoothing import smooth
-from histobridge.raster.grid import ArrayRaster, Grid
+from histobridge.raster.grid import Grid
 from histobridge.raster.tracing import trace
-from tests.helpers import disc, inside
+from tests.helpers import ArrayRaster, disc, inside
 
 
 @given(st.integers(0, 10_000), st.sampled_from([0, 1, 3]), st.sampled_from([1, 3.97]))

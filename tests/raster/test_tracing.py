@@ -7,11 +7,11 @@ from hypothesis import strategies as st
 from rasterio import features
 from scipy import ndimage
 
-from histobridge.raster.grid import ArrayRaster, Grid, mosaic
+from histobridge.raster.grid import Grid, mosaic
 from histobridge.raster.rasterizing import PolygonRaster
 from histobridge.raster.scheduler import fit_tiles
 from histobridge.raster.tracing import trace
-from tests.helpers import disc, inside
+from tests.helpers import ArrayRaster, disc, inside
 
 seeds = st.integers(0, 10_000)
 

@@ -151,6 +151,12 @@ def test_xml_beside_the_slides_is_read_and_remembered(slide, results):
         assert review(results, annotations=folder).results.finished[0].review.counts == COUNTS
 
 
+def test_annotations_that_never_held_the_predictions_are_no_review(slide, results):
+    annotate(slide.with_suffix(".xml"), ("Red", disc(*CENTRES[0], 23)))
+    correct_in_qupath(results, "a", **CHANGES)
+    assert review(results, annotations=slide.parent).results.finished[0].review.counts == COUNTS
+
+
 def test_a_drawn_outline_over_its_prediction_counts_once(slide, color_model, tmp_path):
     annotate(slide.with_suffix(".xml"), ("Red", disc(*CENTRES[0], 23)))
     segment(slide, color_model, tmp_path / "results", into=slide.parent)

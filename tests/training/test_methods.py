@@ -9,13 +9,13 @@ import shapely
 
 import histobridge
 from histobridge.demo.lungs import make_lung
-from histobridge.raster.grid import ArrayRaster, Grid
+from histobridge.raster.grid import Grid
 from histobridge.segmentation.structures import Structures, size_weights
 from histobridge.training.folds import assign_folds
 from histobridge.training.splitting import split_in_two, split_study
 from histobridge.training.stepping import Stepper
 from histobridge.training.weighting import tune_weighting
-from tests.helpers import one_line_error
+from tests.helpers import ArrayRaster, one_line_error
 
 QUICK = {"steps": 2, "encoder_weights": "none"}
 TINY = {"patch": 32, "batch": 2, "validations": 1}

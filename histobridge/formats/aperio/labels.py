@@ -5,7 +5,7 @@ import re
 from histobridge.annotations import UNCLASSIFIED
 from histobridge.formats.aperio.layers import COUNTER_LAYER, Layer
 from histobridge.formats.aperio.tags import UNCLASSIFIED_TAG
-from histobridge.formats.classes import UNCLASSIFIED_LABEL, packed, unnamed_layer_class
+from histobridge.formats.classes import UNCLASSIFIED_LABEL, hex_color, unnamed_layer_class
 
 # Serial numbers, measurements and hashes name one object, not a class.
 _IDENTIFIER = re.compile(r"[\W\d_]+|[0-9a-fA-F-]{12,}|[\d.,]+ ?[µμumn]m.?")
@@ -22,7 +22,7 @@ def layer_class(layer: Layer, layers: list[Layer], class_from: str) -> str:
         "attribute": layer.attribute,
         "layer": layer.name,
         "id": "",
-        "color": f"#{packed(layer.color):06X}" if layer.color else "",
+        "color": hex_color(layer.color) if layer.color else "",
     }.get(class_from, layer.name or layer.attribute)
     return label or unnamed_layer_class(layer.id)
 

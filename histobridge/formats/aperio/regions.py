@@ -4,7 +4,7 @@ import re
 import zlib
 from collections.abc import Iterator
 from dataclasses import dataclass
-from xml.sax.saxutils import escape
+from html import escape
 
 import msgspec
 import numpy as np
@@ -21,7 +21,7 @@ DESCRIPTION_COLUMN, TAG_COLUMN = 1, 2
 PEN, RECTANGLE, ELLIPSE, ARROW, RULER, POINT = range(6)
 
 _NOT_IN_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
-_ESCAPES = {'"': "&quot;", "\n": "&#10;", "\r": "&#13;", "\t": "&#9;"}
+_SPACES = str.maketrans({"\n": "&#10;", "\r": "&#13;", "\t": "&#9;"})
 _VERTEX_START, _VERTEX_END = b'\t\t\t\t\t<Vertex X="', b'" Z="0"/>\n'
 
 
@@ -74,7 +74,7 @@ def _one_outline(lobes: shapely.MultiPolygon) -> shapely.Polygon | None:
 
 
 def quoted(text: str) -> str:
-    return '"' + escape(_NOT_IN_XML.sub("\ufffd", text), _ESCAPES) + '"'
+    return '"' + escape(_NOT_IN_XML.sub("\ufffd", text)).translate(_SPACES) + '"'
 
 
 def attributes_xml(attributes: list[tuple[object, str]], indent: str) -> str:
