@@ -65,7 +65,10 @@ def test_vectorizing_in_parts_writes_the_same_file(tmp_path, monkeypatch):
     tifffile.imwrite(tmp_path / "mask.tif", labels)
     for keep in (True, False):
         out = tmp_path / f"{keep}.geojson"
-        assert len(histobridge.vectorize(tmp_path / "mask.tif", out, renames={"2": "B"}, keep=keep)) > 99
+        assert (
+            len(histobridge.vectorize(tmp_path / "mask.tif", out, renames={"2": "B"}, keep=keep))
+            > 99
+        )
     assert (tmp_path / "True.geojson").read_bytes() == (tmp_path / "False.geojson").read_bytes()
 
 

@@ -46,7 +46,9 @@ def _having_any(
     geometries: Geometries, test: Callable[[Points], NDArray[np.bool_]]
 ) -> NDArray[np.intp]:
     """The rows with a coordinate that passes the test."""
-    points = np.flatnonzero(test(shapely.get_coordinates(geometries))) // 2
+    coordinates = shapely.get_coordinates(geometries)
+    passed = [test(coordinates[rows]) for rows in batches(len(coordinates) + 1, 1 << 16)]
+    points = np.flatnonzero(np.concatenate(passed)) // 2
     ends = np.cumsum(shapely.get_num_coordinates(geometries))
     return np.flatnonzero(np.diff(np.searchsorted(points, ends), prepend=0))
 

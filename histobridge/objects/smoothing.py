@@ -24,6 +24,7 @@ _EXACT = len(_PASSES) - 1
 _TOLERANCE_RANGE = (0.3, 0.8)
 _TOLERANCE_PER_WIDTH = 0.012
 _NEIGHBOUR_DISTANCE = 3
+_MANY_HOLES = 500
 _VERTICES_PER_BATCH = 20_000
 
 
@@ -36,16 +37,39 @@ def smooth(
     `polygons`, which halves the memory.
     """
     result = np.empty(len(polygons), object) if out is None else out
+    # Holes that can be smoothed apart are, or a whole sheet of tissue would be one batch.
+    result[:], set_aside = polygons, {}
+    for row in np.flatnonzero(shapely.get_num_interior_rings(polygons) > _MANY_HOLES):
+        set_aside[row] = _without_lone_holes(polygons, row)
+    for row, (rest, _) in set_aside.items():
+        result[row] = rest
+    _smooth_in_place(result, grid, extent)
+    for row, (_, holes) in set_aside.items():
+        _smooth_in_place(holes, grid, extent)
+        rings = np.concatenate([shapely.get_rings(result[row]), shapely.get_exterior_ring(holes)])
+        result[row] = shapely.polygons(rings, indices=np.zeros(len(rings), int))[0]
+    return result
+
+
+def _smooth_in_place(polygons: Geometries, grid: Grid, extent: tuple[float, float]) -> None:
     if not len(polygons):
-        return result
+        return
     roots = group_roots(len(polygons), *near_pairs(polygons, _NEIGHBOUR_DISTANCE))
     rows = np.argsort(roots, kind="stable")
     work = np.bincount(roots, shapely.length(polygons)).cumsum() // _VERTICES_PER_BATCH
     batches = np.split(rows, np.flatnonzero(np.diff(work[roots[rows]])) + 1)
     smoothed = map_ahead(lambda batch: _smooth_batch(polygons[batch], grid, extent), batches)
     for batch, outlines in zip(track(batches, "Smoothing outlines"), smoothed, strict=True):
-        result[batch] = outlines
-    return result
+        polygons[batch] = outlines
+
+
+def _without_lone_holes(polygons: Geometries, row: int) -> tuple[shapely.Polygon, Geometries]:
+    """The polygon without those holes that are near no other outline, and them as polygons."""
+    rings = shapely.get_rings(polygons[row])
+    holes = shapely.polygons(rings[1:])
+    others = np.concatenate([holes, rings[:1], np.delete(polygons, row)])
+    is_lone = ~np.isin(np.arange(len(holes)), near_pairs(others, _NEIGHBOUR_DISTANCE))
+    return shapely.Polygon(rings[0], list(rings[1:][~is_lone])), holes[is_lone]
 
 
 def _smooth_batch(polygons: Geometries, grid: Grid, extent: tuple[float, float]) -> Geometries:

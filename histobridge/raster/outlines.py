@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 import shapely
 
-from histobridge.formats.geometry import in_batches
+from histobridge.formats.geometry import batches, in_batches
 from histobridge.groups import expand_ranges
 from histobridge.raster.grid import Geometries, Pixels
 
@@ -48,6 +48,10 @@ class Outlines:
         if not len(regions):
             return np.empty(0, object)
         rings = self.rings[expand_ranges(regions[:, 0], regions[:, 1])[1]]
-        corners = self.corners.take(expand_ranges(*rings.T)[1], axis=0).astype(float)
+        corners = np.empty((np.diff(rings).sum(), 2))
+        filled = 0
+        for rows in batches(len(rings)):  # one polygon may have millions of corners
+            piece = self.corners.take(expand_ranges(*rings[rows].T)[1], axis=0)
+            corners[filled : (filled := filled + len(piece))] = piece
         offsets = [np.append(0, np.cumsum(each[:, 1] - each[:, 0])) for each in (rings, regions)]
         return shapely.from_ragged_array(shapely.GeometryType.POLYGON, corners, offsets)

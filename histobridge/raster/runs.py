@@ -47,6 +47,10 @@ class Runs(NamedTuple):
     def take(self, rows: Pixels) -> Runs:
         return Runs(*(column[rows] for column in self))
 
+    def holding(self, x: Pixels, y: Pixels) -> Pixels:
+        """The row of the run that holds each of these pixels."""
+        return np.searchsorted((self.y << 32) + self.left, (y << 32) + x, side="right") - 1
+
     def regions(self) -> Pixels:
         """For each run, the first run of its edge-connected region of one value."""
         pitch = int(self.right.max(initial=0) - self.left.min(initial=0)) + 1

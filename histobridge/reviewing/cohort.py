@@ -80,11 +80,14 @@ def review(
                 log.error("%s", error)
         redraw = {outcome.name for outcome in results.finished if outcome.review}
         result.report = write_summaries(ledger, scoring if report else None, redraw, slides)
-    if into is not None:
-        if not confirmed:
-            fix = "Draw a region of that class around what was checked and save, or pass --accept"
-            raise InputError(folder, "no slide has a region of the class Reviewed", fix)
+    if into is not None and confirmed:
         result.imported = add_reviews(confirmed, into, patients, patient_pattern)
+    elif into is not None:
+        log.warning(
+            "Nothing was added to %s, because no slide has a region of the class Reviewed. "
+            "Draw one around what was checked and save, or name a slide with --accept.",
+            into,
+        )
     return result
 
 

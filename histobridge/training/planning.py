@@ -22,7 +22,6 @@ _COARSEST_MPP = 4.0
 # What the default network can take in, in pixels.
 _FIELD_OF_VIEW = 200
 _TOUCHING_SHARE = 0.15
-_LEAST_CONFIDENCE = 0.8
 _LEAST_WITH_HOLES = 0.02
 _LARGEST_DETECTION_UM = 40
 
@@ -75,9 +74,10 @@ def plan_training(recipe: Recipe, classes: list[str], parts: list[Part]) -> Plan
         and not recipe.second_stage
         and _needs_context(shapes, parts, mpp)
     ):
-        joint = load_recipe("multires-joint")
+        auto, joint = load_recipe("auto"), load_recipe("multires-joint")
         names = ("architecture", "patch", "batch", "object_share", "optimiser")
-        recipe = _unless_changed(recipe, {name: getattr(joint, name) for name in names})
+        unchanged = [name for name in names if getattr(recipe, name) == getattr(auto, name)]
+        recipe = replace(recipe, **{name: getattr(joint, name) for name in unchanged})
     compact = {name: shape for name, shape in shapes.items() if shape.is_compact}
     boundary = 0 if recipe.second_stage else recipe.boundary
     if boundary is None:
@@ -86,9 +86,6 @@ def plan_training(recipe: Recipe, classes: list[str], parts: list[Part]) -> Plan
         )
         # One rim serves all classes, and it would fray regions.
         boundary = 2 if crowded and len(compact) == len(shapes) else 0
-    if recipe.architecture is None and len(compact) == len(classes) == 1 and not boundary:
-        # Scattered objects of one kind gain from more steps, and from more of what is not them.
-        recipe = _unless_changed(recipe, {"batch": 4, "object_share": 0.4})
     fine = boundary or min(shape.typical_size for shape in shapes.values()) / mpp < 32
     architecture = recipe.architecture or Architecture(options={"output_stride": 2 if fine else 4})
     if recipe.class_cleanup is not None and recipe.cleanup is None:
@@ -119,13 +116,6 @@ def plan_training(recipe: Recipe, classes: list[str], parts: list[Part]) -> Plan
         detections = _spelled(recipe.detections, classes)
     filled = replace(recipe, mpp=mpp, architecture=architecture, boundary=boundary)
     return Plan(filled, mpp, architecture, boundary, cleanup, list(compact), detections, shapes)
-
-
-def _unless_changed(recipe: Recipe, settings: dict[str, object]) -> Recipe:
-    """A setting that the user has changed from auto's stays."""
-    auto = load_recipe("auto")
-    free = {n: value for n, value in settings.items() if getattr(recipe, n) == getattr(auto, n)}
-    return replace(recipe, **free)
 
 
 def _spelled(names: list[str], classes: list[str]) -> list[str]:
@@ -207,11 +197,9 @@ def _candidates(shapes: list[ClassShape], mpp: float, boundary: int) -> list[Cle
         min_area=round(speck, 1),
         split_two=round(max(dented, 0.06 * diameter**2), 1),
         at_waists=True,
-        min_confidence=_LEAST_CONFIDENCE,
     )
     return [
         default,
-        replace(default, min_confidence=0),
         replace(default, min_area=round(speck / 2, 1)),
         replace(default, min_area=round(speck * 1.5, 1)),
         replace(default, split_two=0, at_waists=False),

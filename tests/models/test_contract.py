@@ -1,5 +1,7 @@
 """What every architecture must do."""
 
+import time
+
 import numpy as np
 import pytest
 import torch
@@ -11,10 +13,12 @@ from histobridge.models.encoder import load_encoder_weights
 from histobridge.models.folder import CARD, save_network
 from histobridge.models.networks import ARCHITECTURES, new_network
 from histobridge.models.onnx_runtime import OnnxRuntime
+from histobridge.models.runtimes import TileTooLargeError
 from histobridge.models.segnet import unpool
 from histobridge.models.torch_runtime import TorchRuntime
 from histobridge.raster.grid import Window
 from histobridge.records import write_record
+from histobridge.threads import map_ahead
 from histobridge.training.recipe import load_recipe, recipe_names
 
 RECIPES = {name: load_recipe(name) for name in recipe_names()}
@@ -161,3 +165,24 @@ def test_a_gpu_that_torch_cannot_use_is_mentioned(monkeypatch, caplog):
     assert "A GPU is present" in caplog.text
     with pytest.raises(HistobridgeError, match="--device cpu"):
         devices.choose_device("cuda")
+
+
+def test_waiting_tiles_go_in_batches_that_shrink_when_memory_runs_out():
+    sizes = []
+
+    class Cramped(torch.nn.Module):
+        def forward(self, images):
+            time.sleep(0.05)  # the other threads arrive meanwhile
+            sizes.append(len(images))
+            if images[:, 0].numel() > 2 * 8 * 8:
+                raise torch.OutOfMemoryError
+            return images * 255
+
+    runtime = TorchRuntime(Cramped(), "cpu")
+    tiles = [np.full((8, 8 - value % 3 // 2, 3), value, np.uint8) for value in range(18)]
+    answers = list(map_ahead(runtime.logits, tiles, 8))
+    assert max(sizes) > 2 >= runtime.batch
+    for tile, answer in zip(tiles, answers, strict=True):
+        np.testing.assert_allclose(answer, tile.transpose(2, 0, 1), atol=1e-4)
+    with pytest.raises(TileTooLargeError):
+        runtime.logits(np.zeros((20, 20, 3), np.uint8))

@@ -1,3 +1,4 @@
+import cv2
 import numpy as np
 import pytest
 import shapely
@@ -7,7 +8,7 @@ from scipy import ndimage
 
 from histobridge.objects.smoothing import smooth
 from histobridge.raster.grid import Grid
-from histobridge.raster.tracing import trace
+from histobridge.raster.tracing import trace, trace_array
 from tests.helpers import ArrayRaster, disc, inside
 
 
@@ -37,3 +38,15 @@ def test_a_disc_needs_few_vertices_and_stays_round(radius):
     assert len(outline.exterior.coords) <= 40
     assert outline.hausdorff_distance(shape) < 1
     assert outline.length == pytest.approx(shape.length, rel=0.03)
+
+
+def test_a_sheet_with_many_holes_and_islands_stays_valid_and_keeps_them():
+    noise = cv2.GaussianBlur(np.random.default_rng(0).random((700, 700)), (0, 0), 2)
+    polygons, _ = trace_array(np.digitize(noise, [0.44, 0.56]) + (noise < 0.4) * 2)
+    holes = shapely.get_num_interior_rings(polygons)
+    assert holes.max() > 500
+    outlines = smooth(polygons, Grid(700, 700), (700, 700))
+    assert shapely.is_valid(outlines).all()
+    np.testing.assert_array_equal(shapely.get_num_interior_rings(outlines), holes)
+    np.testing.assert_allclose(shapely.area(outlines), shapely.area(polygons), rtol=0.01)
+    assert shapely.union_all(outlines).area == pytest.approx(shapely.area(outlines).sum())

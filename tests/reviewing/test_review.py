@@ -82,7 +82,7 @@ def test_saving_or_editing_makes_nothing_true(cli, results, correct, tmp_path):
     correct()
     assert review(results).results.finished[0].review_status == "predicted"
     correct(**CHANGES)
-    one_line_error(cli("review", results, "--into", tmp_path / "study"), "Reviewed", "--accept")
+    assert "Nothing was added" in cli("review", results, "--into", tmp_path / "study").err
     assert not (tmp_path / "study").exists()
 
 

@@ -1,8 +1,6 @@
 """Writing GeoJSON that every QuPath imports. One bad feature would fail the whole file."""
 
 from collections.abc import Iterable, Iterator
-from itertools import islice
-from typing import Any
 
 import numpy as np
 import shapely
@@ -20,7 +18,7 @@ from histobridge.formats.geojson.schema import (
     Plane,
     Properties,
 )
-from histobridge.formats.geometry import Geometries, batches, only, vertex_lists, vertex_texts
+from histobridge.formats.geometry import Geometries, batches, only, vertex_texts
 from histobridge.formats.marks import MISSING_CORE_KEY, stored_metadata
 from histobridge.formats.measurements import count_infinite, measurement_rows
 from histobridge.formats.text import sentences
@@ -35,7 +33,7 @@ def geojson(parts: Iterable[Annotations], origin: Offset | None) -> Iterator[byt
             extras = FileExtras(origin, colors, part.mpp and float(part.mpp))
             yield b'{"type":"FeatureCollection","histobridge":%b,"features":[' % encode(extras)
         for feature in _features(part):
-            yield separator + encode(feature)
+            yield from (separator, encode(feature))
             separator = b",\n"
     yield b"\n]}\n"
 
@@ -108,17 +106,18 @@ def _geometries(geometries: Geometries) -> Iterator[Geometry | None]:
             elif geometry is None:
                 yield None
             else:
-                yield Geometry(geometry.geom_type, Raw(encode(_coordinates(geometry))))
+                yield Geometry(geometry.geom_type, Raw(_coordinates(geometry)))
 
 
-def _coordinates(geometry: shapely.Geometry) -> Any:
-    if geometry.geom_type == "MultiPolygon":
-        parts = shapely.get_parts(geometry)
-        rings = iter(vertex_lists(shapely.get_rings(parts)))
-        return [list(islice(rings, 1 + holes)) for holes in shapely.get_num_interior_rings(parts)]
+def _coordinates(geometry: shapely.Geometry) -> bytes | bytearray:
     if geometry.geom_type.startswith("Multi"):
-        return [_coordinates(part) for part in shapely.get_parts(geometry)]
-    if geometry.geom_type == "Polygon":
-        return vertex_lists(shapely.get_rings(geometry))
-    points = shapely.get_coordinates(geometry).tolist()
-    return points[0] if geometry.geom_type == "Point" else points
+        return b"[%b]" % b",".join(map(_coordinates, shapely.get_parts(geometry)))
+    if geometry.geom_type != "Polygon":
+        (points,) = vertex_texts(np.array([geometry]))
+        return points[1:-1] if geometry.geom_type == "Point" else points
+    text = bytearray(b"[" + vertex_texts(np.array([geometry.exterior]))[0])
+    holes = np.arange(shapely.get_num_interior_rings(geometry))
+    for rows in batches(len(holes)):
+        text += b"," + b",".join(vertex_texts(shapely.get_interior_ring(geometry, holes[rows])))
+    text += b"]"
+    return text
