@@ -25,7 +25,7 @@ from PIL import Image
 
 from histobridge.annotations import Annotations
 from histobridge.formats import read_annotations, write_annotations
-from histobridge.formats.qupath import add_to_review_project
+from histobridge.formats.qupath.review_project import add_to_review_project
 from histobridge.slide_info import SlideInfo
 
 VERTICES = 32

@@ -1,10 +1,12 @@
 """Converting annotation files, folders of them and QuPath projects into one another."""
 
 import logging
+from collections import Counter
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from histobridge.annotations import Annotations
 from histobridge.errors import FileError, InputError, UsageError
@@ -16,7 +18,6 @@ from histobridge.formats.companions import name_key
 from histobridge.formats.qupath import project_file
 from histobridge.formats.qupath.images import UNPLACED
 from histobridge.formats.qupath.project import PROJECT_NAME
-from histobridge.formats.qupath.review_project import NewEntries
 from histobridge.formats.sources import (
     Source,
     annotation_files,
@@ -26,6 +27,9 @@ from histobridge.formats.sources import (
 )
 from histobridge.progress import track
 from histobridge.slide_info import SlideInfo
+
+if TYPE_CHECKING:
+    from histobridge.formats.qupath.review_project import NewEntries
 
 TARGET_FORMATS = ("xml", "geojson", "qupath")
 
@@ -38,6 +42,7 @@ class Conversion:
 
     written: dict[Path, int] = field(default_factory=dict)
     """Each file or project, with its number of objects."""
+    classes: Counter[str] = field(default_factory=Counter)
     failures: list[FileError] = field(default_factory=list)
     """Inputs that were passed over. With a single input, its failure is raised instead."""
 
@@ -102,6 +107,8 @@ class _Job:
     def to_project(
         self, sources: list[Source], project: Path, path_map: Mapping[str, str] | None
     ) -> None:
+        from histobridge.formats.qupath.review_project import NewEntries
+
         with NewEntries(project, path_map) as entries:
             for source in track(sources, "Converting"):
                 self._attempt(source, project, partial(_write_entry, source, entries))
@@ -126,6 +133,11 @@ class _Job:
             return
         for note in (*annotations.notes, *losses):
             log.warning("%s: %s", source, note)
+        if slide and not slide.mpp:
+            log.warning(
+                "%s: its pixel size is unknown, so viewers will measure in pixels.", slide.path
+            )
+        self.result.classes.update(annotations.classes)
         self.result.written[output] = self.result.written.get(output, 0) + len(annotations)
 
     def _read(self, source: Source) -> tuple[SlideInfo | None, Annotations]:
@@ -151,7 +163,7 @@ def _write_file(
 
 
 def _write_entry(
-    source: Source, entries: NewEntries, slide: SlideInfo | None, annotations: Annotations
+    source: Source, entries: "NewEntries", slide: SlideInfo | None, annotations: Annotations
 ) -> list[str]:
     if slide is None:
         cause = "a project needs the slide, and none with this name was found"

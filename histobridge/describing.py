@@ -159,7 +159,7 @@ def _results(path: Path) -> Description:
     from histobridge.results import open_results
 
     record = open_results(path).record
-    fields = ("name", "status", "mpp", "review_status", "counts", "flags", "warnings", "error")
+    fields = ("name", "status", "mpp", "review_status", "counts", "flags", "error", "warnings")
     return {
         "kind": "results",
         "model": record.model.name,

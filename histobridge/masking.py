@@ -127,7 +127,11 @@ def vectorize(
             for rows in batches(len(traced), _OBJECTS_PER_PART)
         )
         for note in write_in_parts(
-            parts if in_parts else [traced], Path(out), slide=info, backup=True
+            parts if in_parts else [traced],
+            Path(out),
+            slide=info,
+            backup=True,
+            are_traced=opened.grid.downsample == 1 and not groups,
         ):
             log.warning("%s: %s", out, note)
     return traced

@@ -15,6 +15,7 @@ from histobridge.records import read_record
 FORMAT_VERSION = 1
 RECORD = "run.json"
 OBJECT_TABLE = "objects.csv"
+SLIDE_TABLE = "slides.csv"
 PROJECT_FOLDER = "qupath"
 REPORT_FOLDER = "report"
 CORRECTED_FOLDER = "corrected"

@@ -1,5 +1,7 @@
 """What a file format needs to know about a slide to place objects on it."""
 
+import logging
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -7,6 +9,10 @@ from histobridge.errors import InputError, UsageError
 
 # Outside this range a stated size is a print resolution (72 dpi is 353 µm) or a placeholder.
 PLAUSIBLE_MPP = (0.01, 20.0)
+GIVEN_MPP = "--slide-mpp"
+_SAME_MPP = 0.1
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -33,7 +39,7 @@ class SlideInfo:
                 f"--slide-mpp is in µm per pixel, from {low} to {high:g}: not {given}."
             )
         sources = {
-            "--slide-mpp": given,
+            GIVEN_MPP: given,
             "the QuPath project": project,
             "the image": self.mpp,
             "the annotation file": xml,
@@ -43,6 +49,17 @@ class SlideInfo:
                 return mpp, source
         fix = "Pass --slide-mpp with its µm per pixel (about 0.25 at 40×, 0.5 at 20×)"
         raise InputError(self.path, "the pixel size is unknown", fix)
+
+
+def check_given_mpp(given: float | None, slides: Sequence[SlideInfo]) -> None:
+    """A size that is meant for the slides without one must not silently rescale the others."""
+    contradicted = [s for s in slides if given and s.mpp and abs(given / s.mpp - 1) > _SAME_MPP]
+    if contradicted and any(slide.mpp is None for slide in slides):
+        cause = f"it stores {contradicted[0].mpp:g} µm per pixel, which --slide-mpp would replace"
+        fix = "Give the flag only with the slides that have no size, then add the others without it"
+        raise InputError(contradicted[0].path, cause, fix)
+    for slide in contradicted:
+        log.warning("%s stores %g µm per pixel. --slide-mpp replaces that.", slide.path, slide.mpp)
 
 
 def plausible_mpp(value: float | None) -> float | None:

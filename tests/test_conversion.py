@@ -130,7 +130,7 @@ def test_geojson_to_geojson_stays_in_place_without_the_slide(cli, tmp_path, ours
 
 
 def test_xml_is_refused_when_only_a_missing_slide_knows_the_origin(cli, tmp_path):
-    from histobridge.formats.qupath import add_to_review_project
+    from histobridge.formats.qupath.review_project import add_to_review_project
 
     slide = SlideInfo(tmp_path / "a.mrxs", 999, 999, vendor="mirax", bounds=(100, 200, 50, 50))
     done = cli("convert", add_to_review_project(tmp_path, [(slide, SQUARE)]), tmp_path / "a.xml")

@@ -1,3 +1,4 @@
+import sys
 from pathlib import Path
 from typing import Annotated
 
@@ -50,6 +51,8 @@ def command(
         path_map=options.pairs(path_map, "--path-map"),
         force=force,
     )
+    if classes := ", ".join(f"{name or 'none'} ({n:,})" for name, n in result.classes.items()):
+        print(f"Classes: {classes}. --class FROM=TO renames one.", file=sys.stderr)
     for path, count in result.written.items():
         print(f"Wrote {path} ({counted(count, 'object')})")
     if result.failures:

@@ -81,7 +81,7 @@ def run(arguments: list[str]) -> int:
         build_app(named or COMMANDS)(arguments, prog_name="histobridge")
     except SystemExit as finished:
         if finished.code == _INTERRUPTED:
-            log.error("Interrupted. Only finished files were kept.")
+            log.error("Interrupted. What was finished is kept.")
         return finished.code if finished.code in (0, 2) else 1
     except HistobridgeError as error:
         log.error("%s", error)

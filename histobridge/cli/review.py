@@ -65,10 +65,8 @@ def command(
         print_json(rows)
     else:
         print_table(rows)
-        print("Accepted objects were left as predicted. Confirmed ones lie in what was reviewed.")
-        print(
-            f"Wrote {folder / 'objects.csv'}" + (f" and {result.report}" if result.report else "")
-        )
+        print("Accepted objects were left as predicted. Confirmed ones lie in Reviewed regions.")
+        print(f"Wrote the tables in {folder}" + (f", and {result.report}" if result.report else ""))
         if result.imported:
             print_import(result.imported)
     raise Exit(int(bool(result.failed or (result.imported and result.imported.failed))))

@@ -46,14 +46,18 @@ def write_in_parts(
     slide: SlideInfo | None = None,
     backup: bool = False,
     origin: frames.Offset | None = (0, 0),
+    are_traced: bool = False,
 ) -> list[str]:
-    """Like `write_annotations`. GeoJSON has only a few parts in memory at a time."""
+    """Like `write_annotations`. GeoJSON has only a few parts in memory at a time.
+
+    Outlines that `are_traced` are valid and on whole pixels, and are spared the checks.
+    """
     if path.suffix.lower() not in WRITABLE_SUFFIXES:
         raise UsageError(f"{path}: end the name in .xml for ImageScope or .geojson for QuPath.")
     origin, losses = frames.bounds_origin(slide) if slide else origin, []
 
     def ready_for_qupath(part: Annotations) -> Annotations:
-        ready = for_qupath(part, slide, origin)
+        ready = for_qupath(part, slide, origin, are_traced=are_traced)
         losses.extend([*ready.notes, *geojson_losses(ready)])
         return ready
 
@@ -78,11 +82,18 @@ def for_imagescope(annotations: Annotations, slide: SlideInfo | None) -> Annotat
 
 
 def for_qupath(
-    annotations: Annotations, slide: SlideInfo | None, origin: frames.Offset | None = None
+    annotations: Annotations,
+    slide: SlideInfo | None,
+    origin: frames.Offset | None = None,
+    *,
+    are_traced: bool = False,
 ) -> Annotations:
     """The objects as they go into a file or project. Its notes say only what that step lost."""
     x, y = origin or frames.bounds_origin(slide)
-    return with_ids(_storable(annotations.transformed(offset=(-x, -y)), slide, float32=True))
+    moved = annotations.transformed(offset=(-x, -y))
+    if are_traced:
+        return with_ids(replace(moved, mpp=(slide and slide.mpp) or moved.mpp, notes=()))
+    return with_ids(_storable(moved, slide, float32=True))
 
 
 def _storable(annotations: Annotations, slide: SlideInfo | None, *, float32: bool) -> Annotations:

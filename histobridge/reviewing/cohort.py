@@ -85,7 +85,8 @@ def review(
     elif into is not None:
         log.warning(
             "Nothing was added to %s, because no slide has a region of the class Reviewed. "
-            "Draw one around what was checked and save, or name a slide with --accept.",
+            "Draw one and save, or name a slide with --accept. If ImageScope saved beside the "
+            "slides, pass their folder as --annotations.",
             into,
         )
     return result

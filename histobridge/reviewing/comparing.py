@@ -1,5 +1,6 @@
 """What a person did to each prediction."""
 
+import logging
 from collections import Counter
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -7,10 +8,10 @@ from pathlib import Path
 import numpy as np
 import shapely
 
-from histobridge.annotations import Annotations, class_key
+from histobridge.annotations import UNCLASSIFIED, Annotations, class_key
 from histobridge.errors import InputError
 from histobridge.evaluation.counting import match
-from histobridge.formats import rename_classes
+from histobridge.formats import rename_classes, unnamed_layer_class
 from histobridge.formats.marks import REVIEW_KEY
 from histobridge.objects.measuring import CONFIDENCE, SECTION
 from histobridge.raster.grid import Geometries, Pixels
@@ -24,6 +25,8 @@ _SAME_CLASS_IOU, _OTHER_CLASS_IOU = 0.2, 0.5
 _NEARLY_EQUAL_IOU = 0.9
 # Viewers round coordinates, at worst to whole pixels. A difference thinner than this is no edit.
 _ROUNDING = 0.8
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -46,13 +49,23 @@ class Comparison:
 def compare_review(predicted: Annotations, saved: Annotations, source: Path) -> Comparison:
     saved = on_one_plane(saved[saved.has_area], source)
     spellings = {class_key(name): name for name in predicted.class_names}
-    saved = rename_classes(
-        saved, {name: spellings.get(class_key(name), name) for name in saved.class_names}
+    names = {name: spellings.get(class_key(name), name) for name in saved.class_names}
+    saved = rename_classes(saved, names)
+    # A new layer that nobody has named says no more about its objects than no class does.
+    nameless = saved.classes == np.array(list(map(unnamed_layer_class, saved.layers)), object)
+    nameless &= ~has_class(saved, spellings.values())
+    saved = replace(
+        saved, classes=np.where(nameless, np.array(UNCLASSIFIED, object), saved.classes)
     )
+    if count := (saved.classes == UNCLASSIFIED).sum():
+        log.warning("%s: %d object(s) have no class, and training will ignore them.", source, count)
     is_region = has_class(saved, [REVIEWED_CLASS])
     if mistaken := (is_region & saved.predicted).sum():
         cause = f"{mistaken} predicted object(s) have the class {REVIEWED_CLASS}"
         raise InputError(source, cause, "Give them their own class, and draw a region around them")
+    regions = saved.geometries[is_region]
+    if nested := shapely.STRtree(regions).query(regions, "contains_properly").shape[1]:
+        log.warning("%s: %d Reviewed region(s) lie in another. Are they objects?", source, nested)
     is_layout = is_region | has_class(saved, [REGION_CLASS])
     is_ignored = np.array([name.endswith("*") for name in saved.classes], bool) & ~is_layout
     # Cells or tiles that QuPath itself has detected since are no correction.
@@ -85,7 +98,7 @@ def compare_review(predicted: Annotations, saved: Annotations, source: Path) -> 
     return Comparison(
         corrected[kept],
         {verdict: counts[verdict] for verdict in VERDICTS},
-        shapely.union_all(saved.geometries[is_region]) if is_region.any() else None,
+        shapely.union_all(regions) if is_region.any() else None,
         saved.geometries[is_ignored],
         bool(counts["accepted"] or saved.predicted.any() or is_region.any() or not len(predicted)),
     )

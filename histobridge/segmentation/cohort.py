@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -28,6 +29,7 @@ from histobridge.segmentation.prediction import Tiling
 from histobridge.segmentation.run import Run, SegmentResult
 from histobridge.segmentation.summaries import write_summaries
 from histobridge.segmentation.worker import Worker
+from histobridge.slide_info import SlideInfo, check_given_mpp
 
 if TYPE_CHECKING:
     from histobridge.formats.into import Target
@@ -81,8 +83,10 @@ def segment(
     keep_glass = keep_glass or model.card.keep_glass
     int8 = not (float32 and model.card.int8)
     settings = Settings(groups, Tiling(tile, margin), keep_glass, sections, int8, "mask" in wanted)
-    record = _new_record(model, settings, roi, slide_mpp)
-    target = _checked_target(into, paths, path_map) if into else None
+    record = _new_record(model, settings, roi)
+    infos = list(_readable(paths)) if into or slide_mpp else []
+    check_given_mpp(slide_mpp, infos)
+    target = _checked_target(into, infos, path_map) if into else None
 
     portable = replace(model, folder=model.folder.absolute()) if scheduler else model
     worker = Worker(portable, record.model.fingerprint, device, settings)
@@ -95,23 +99,25 @@ def segment(
     return result
 
 
-def _checked_target(into: StrPath, paths: list[Path], path_map: Mapping[str, str] | None) -> Target:
-    """Before any segmenting. A slide that cannot be opened is reported when its turn comes."""
+def _readable(paths: list[Path]) -> Iterator[SlideInfo]:
+    """A slide that cannot be opened is reported when its turn comes."""
+    for path in paths:
+        with suppress(HistobridgeError):
+            yield slide_info(path)
+
+
+def _checked_target(
+    into: StrPath, slides: list[SlideInfo], path_map: Mapping[str, str] | None
+) -> Target:
     from histobridge.formats.into import open_target
 
     target = open_target(into, path_map=path_map)
-    for path in paths:
-        try:
-            info = slide_info(path)
-        except HistobridgeError:
-            continue
-        target.check(info)
+    for slide in slides:
+        target.check(slide)
     return target
 
 
-def _new_record(
-    model: Model, settings: Settings, roi: StrPath | None, slide_mpp: float | None
-) -> RunRecord:
+def _new_record(model: Model, settings: Settings, roi: StrPath | None) -> RunRecord:
     card = model.card
     summary = ModelSummary(
         model.folder.resolve().name,
@@ -128,7 +134,6 @@ def _new_record(
     stated = {
         "cleanup": settings.cleanup,
         "roi": roi,
-        "slide_mpp": slide_mpp,
         "keep_glass": settings.keep_glass,
         "sections": settings.sections,
         "tile": settings.tiling.tile,

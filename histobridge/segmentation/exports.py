@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from histobridge.annotations import Annotations
 from histobridge.formats import write_annotations
-from histobridge.formats.qupath import add_to_review_project
+from histobridge.formats.qupath.review_project import add_to_review_project
 from histobridge.raster.grid import Raster
 from histobridge.raster.labels import REVIEWED_CLASS
 from histobridge.raster.masks import Legend, write_mask

@@ -19,6 +19,7 @@ from histobridge.results import (
     PROJECT_FOLDER,
     RECORD,
     REPORT_FOLDER,
+    SLIDE_TABLE,
     SUFFIXES,
     Results,
     RunRecord,
@@ -153,9 +154,9 @@ class Ledger:
                     path.unlink()
                 elif path.name in earlier.record.written:
                     _set_aside(path)
-        table = earlier.folder / OBJECT_TABLE
-        if _is_untouched(earlier, table):
-            table.unlink()
+        for table in (earlier.folder / OBJECT_TABLE, earlier.folder / SLIDE_TABLE):
+            if _is_untouched(earlier, table):
+                table.unlink()
         project = earlier.folder / PROJECT_FOLDER
         files = [path for path in project.rglob("*") if path.is_file()]
         if files and all(_is_untouched(earlier, path) for path in files):

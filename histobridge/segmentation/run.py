@@ -28,7 +28,7 @@ from histobridge.segmentation.exports import for_review, missing_exports, write_
 from histobridge.segmentation.ledger import Ledger
 from histobridge.segmentation.one_slide import Segmentation
 from histobridge.segmentation.worker import Worker, close_model
-from histobridge.slide_info import SlideInfo
+from histobridge.slide_info import GIVEN_MPP, SlideInfo
 
 if TYPE_CHECKING:
     from histobridge.formats.into import Target
@@ -111,12 +111,15 @@ class Run:
             if not (self.slide_mpp or slide.info.mpp) or names_class(self.roi):
                 beside = annotation_file_for(path)
                 drawn = read_annotations(beside, slide=slide.info) if beside else None
-            source = slide.calibrate(self.slide_mpp, xml=drawn.mpp if drawn is not None else None)
+            was_given = entry.mpp_source == GIVEN_MPP and not ledger.force
+            given = self.slide_mpp or (entry.mpp if was_given else None)
+            source = slide.calibrate(given, xml=drawn.mpp if drawn is not None else None)
         region = self._region(slide.info, drawn)
         outline = region and shapely.to_wkt(shapely.normalize(region), 2)
         is_new = entry.status != "done" or ledger.force
         if not is_new and (entry.mpp != slide.info.mpp or entry.region not in (None, outline)):
-            cause = "its region of interest or pixel size has changed since it was segmented"
+            change = "region of interest" if entry.mpp == slide.info.mpp else GIVEN_MPP
+            cause = f"it was segmented with another {change}"
             raise OutputError(path, cause, "Choose another --out, or pass --force")
         entry.mpp, entry.mpp_source, entry.region = slide.info.mpp, source, outline
         lacking = missing_exports(ledger, entry, self.exports) & {"geojson", "mask"}

@@ -1,6 +1,8 @@
-"""What a results folder says about all its slides together: `objects.csv` and the report."""
+"""What a results folder says about all its slides together: two tables and the report."""
 
+from collections import Counter
 from collections.abc import Collection, Iterator
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -8,13 +10,14 @@ import shapely
 
 from histobridge.annotations import Annotations
 from histobridge.files import StrPath
+from histobridge.formats.classes import UNCLASSIFIED_LABEL
 from histobridge.formats.geometry import batches
 from histobridge.formats.marks import review_verdicts
 from histobridge.formats.tables import write_table
 from histobridge.objects.measuring import AREA, CONFIDENCE, DIAMETER, SECTION, SOLIDITY
 from histobridge.progress import track
 from histobridge.report.sclerosis import Scoring
-from histobridge.results import OBJECT_TABLE
+from histobridge.results import OBJECT_TABLE, SLIDE_TABLE
 from histobridge.segmentation.ledger import Ledger
 
 _MEASURES = {
@@ -36,15 +39,25 @@ def write_summaries(
 
         report = Report(results, scoring, slides)
 
+    counts: dict[str, Counter[str]] = {}
+
     def rows() -> Iterator[tuple[object, ...]]:
         for slide in track(results.finished, "Summing up"):
             objects = results.objects(slide)
+            counts[slide.name] = Counter(name or UNCLASSIFIED_LABEL for name in objects.classes)
             if report:
                 report.add(slide, objects, redraw=slide.name in redraw)
             yield from _rows(slide.name, objects)
 
     with ledger.writing(results.folder / OBJECT_TABLE) as partial:
         write_table(partial, _HEADER, rows())
+    classes = list(dict.fromkeys(chain(results.record.model.classes, *counts.values())))
+    by_slide = (
+        (s.name, s.review_status, "; ".join(s.flags), *(counts[s.name][name] for name in classes))
+        for s in results.finished
+    )
+    with ledger.writing(results.folder / SLIDE_TABLE) as partial:
+        write_table(partial, ("slide", "status", "flags", *classes), by_slide)
     return report.finish() if report else None
 
 

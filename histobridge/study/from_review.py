@@ -1,5 +1,6 @@
 """Adding to a study what a reviewer has confirmed."""
 
+import logging
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -21,6 +22,8 @@ from histobridge.study.manifest import Study, StudySlide
 from histobridge.study.merging import merged_labels
 from histobridge.study.patients import patient_finder
 from histobridge.study.sources import ImportOptions, ImportResult, Loaded
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -44,7 +47,8 @@ def add_reviews(
     sources = {each.outcome.fingerprint: each.outcome.mpp_source for each in reviews}
     with editing(Path(out), loaded, False, result) as study:
         additions: list[Addition] = []
-        was_empty = not study.slides
+        if was_empty := not study.slides:
+            log.warning("There was no study at %s, so a new one is made.", out)
         for each, labels in label_slides(study, loaded, options, result):
             with result.catching():
                 earlier = study.find(each.fingerprint)

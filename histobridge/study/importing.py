@@ -17,6 +17,7 @@ from histobridge.progress import track
 from histobridge.raster.labels import ONLY_CLASS, Labels, class_values
 from histobridge.raster.regions import check_classes, resolve_roi
 from histobridge.records import stored_path, unique_name, write_record
+from histobridge.slide_info import GIVEN_MPP, check_given_mpp
 from histobridge.study.entries import Addition, labels_digest, write_entry
 from histobridge.study.manifest import MANIFEST, Manifest, Study, StudySlide, open_study
 from histobridge.study.patients import assign_splits, patient_finder
@@ -30,6 +31,7 @@ def add_to_study(
 ) -> ImportResult:
     """Make the study, or add to the one that is there."""
     patient_of = patient_finder(options.patients, options.patient_pattern)
+    check_given_mpp(options.slide_mpp, [each.info for each in loaded])
     with editing(Path(out), loaded, options.force, result) as study:
         labelled = label_slides(study, loaded, options, result)
         if options.sparse and len(study.classes) < 2:
@@ -159,8 +161,10 @@ def describe(
     additions: list[Addition],
 ) -> StudySlide:
     """The slide's entry, under a name that neither the study nor the additions have taken."""
-    mpp, source = each.info.calibration(options.slide_mpp, each.project_mpp, each.annotations.mpp)
-    earlier = study.find(each.fingerprint)
+    earlier, given = study.find(each.fingerprint), options.slide_mpp
+    if earlier and earlier.mpp_source == GIVEN_MPP and not options.force:
+        given = given or earlier.mpp
+    mpp, source = each.info.calibration(given, each.project_mpp, each.annotations.mpp)
     taken = {slide.name.casefold() for slide in (*study.slides, *(a.entry for a in additions))}
     return StudySlide(
         name=earlier.name if earlier else unique_name(each.info.path, each.fingerprint, taken),
@@ -218,7 +222,9 @@ def _is_news(
     if not earlier or force:
         return True
     if earlier.labels_digest != entry.labels_digest:
-        cause = f"it is in the study as {entry.name}, with other annotations or settings"
+        other = "other annotations or settings"
+        other = other if earlier.mpp == entry.mpp else f"{earlier.mpp:g} µm per pixel"
+        cause = f"it is in the study as {entry.name}, with {other}"
         raise OutputError(each.info.path, cause, "Pass --force to replace them")
     earlier.path, earlier.patient = entry.path, entry.patient  # it may have moved, or gained one
     result.skip(each.info.path, f"it is already in the study as {entry.name}")

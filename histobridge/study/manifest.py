@@ -131,4 +131,7 @@ class Study:
 def open_study(folder: StrPath) -> Study:
     folder = Path(folder)
     folder = folder.parent if folder.name == MANIFEST else folder
-    return Study(folder, read_record(folder / MANIFEST, Manifest, FORMAT_VERSION, "import-xml"))
+    return Study(
+        folder,
+        read_record(folder / MANIFEST, Manifest, FORMAT_VERSION, "import-xml` or `import-qupath"),
+    )

@@ -71,13 +71,16 @@ def _quantised_without_loss(job: Job, validator: Validator, best: Validation, fo
     # Training batches, since their changes of stain reach the values that other labs' slides will.
     batches = ([images for images, _ in sampler.batch(n)] for n in range(_CALIBRATION_BATCHES))
     quantise(folder / graph_name(ONLY_NETWORK), graph, batches)
-    scores = validator.run({ONLY_NETWORK: OnnxRuntime(graph)}, 0).scores
-    job.card.validation["int8"] = summary_of(scores)
+    rough = validator.run({ONLY_NETWORK: OnnxRuntime(graph)}, 0)
+    job.card.validation["int8"] = summary_of(rough.scores)
+    exact_pixels, rough_pixels = (validator.before_cleanup(each).classes for each in (best, rough))
     for name, exact in best.scores.classes.items():
-        rough = scores.classes[name]
-        lost = (exact.true_positives - rough.true_positives) * (name in job.plan.countable)
-        is_worse = (rough.dice or 0) < (exact.dice or 0) - _INT8_DICE_LOSS
-        if is_worse or lost > _INT8_OBJECT_LOSS * exact.true_positives:
+        lost = exact.true_positives - rough.scores.classes[name].true_positives
+        loses_objects = (
+            name in job.plan.countable and lost > _INT8_OBJECT_LOSS * exact.true_positives
+        )
+        dice_loss = (exact_pixels[name].dice or 0) - (rough_pixels[name].dice or 0)
+        if loses_objects or dice_loss > _INT8_DICE_LOSS:
             log.info("In int8 the model is worse on '%s', so it will run in float32.", name)
             graph.unlink()
             return False

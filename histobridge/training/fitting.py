@@ -102,7 +102,7 @@ def _train_single(job: Job, training: list[Part], validator: Validator) -> Valid
     loss_of = build_loss(recipe, card.channels, job.sampler, job.device)
     fit = Fit(job, ONLY_NETWORK, recipe, loss_of, lambda n: validator.run(job.runtimes(), n))
     has_choices = any(len(candidates) > 1 for candidates in job.plan.cleanup)
-    validations = 1 + has_choices + recipe.int8 / 2 + bool(job.request.earlier)
+    validations = 1 + has_choices + recipe.int8 + bool(job.request.earlier)
     fit.run(
         job.sampler, Length(job.steps_for(recipe, training, card.mpp), job.deadline, validations)
     )

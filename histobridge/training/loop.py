@@ -120,7 +120,7 @@ class Fit(Generic[Result]):
                 if length.deadline is not None:
                     available = length.deadline - started - reserve - (now - step_started)
                     done = max(done, behind + (now - started) / max(available, 1e-9))
-                elif step == first + _STEPS_BEFORE_ESTIMATE:
+                elif step == first + _STEPS_BEFORE_ESTIMATE and done < 0.5:
                     seconds = (now - started) * (1 - behind) / (done - behind)
                     log.info("That will take about %.0f minute(s).", max(seconds / 55, 1))
                 has_time = not length.deadline or (

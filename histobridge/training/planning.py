@@ -74,10 +74,9 @@ def plan_training(recipe: Recipe, classes: list[str], parts: list[Part]) -> Plan
         and not recipe.second_stage
         and _needs_context(shapes, parts, mpp)
     ):
-        auto, joint = load_recipe("auto"), load_recipe("multires-joint")
+        joint = load_recipe("multires-joint")
         names = ("architecture", "patch", "batch", "object_share", "optimiser")
-        unchanged = [name for name in names if getattr(recipe, name) == getattr(auto, name)]
-        recipe = replace(recipe, **{name: getattr(joint, name) for name in unchanged})
+        recipe = _unless_changed(recipe, {name: getattr(joint, name) for name in names})
     compact = {name: shape for name, shape in shapes.items() if shape.is_compact}
     boundary = 0 if recipe.second_stage else recipe.boundary
     if boundary is None:
@@ -86,6 +85,9 @@ def plan_training(recipe: Recipe, classes: list[str], parts: list[Part]) -> Plan
         )
         # One rim serves all classes, and it would fray regions.
         boundary = 2 if crowded and len(compact) == len(shapes) else 0
+    if recipe.architecture is None and len(compact) == len(classes) == 1 and not boundary:
+        # Scattered objects of one kind gain from more steps, and from more of what is not them.
+        recipe = _unless_changed(recipe, {"batch": 4, "object_share": 0.4})
     fine = boundary or min(shape.typical_size for shape in shapes.values()) / mpp < 32
     architecture = recipe.architecture or Architecture(options={"output_stride": 2 if fine else 4})
     if recipe.class_cleanup is not None and recipe.cleanup is None:
@@ -116,6 +118,13 @@ def plan_training(recipe: Recipe, classes: list[str], parts: list[Part]) -> Plan
         detections = _spelled(recipe.detections, classes)
     filled = replace(recipe, mpp=mpp, architecture=architecture, boundary=boundary)
     return Plan(filled, mpp, architecture, boundary, cleanup, list(compact), detections, shapes)
+
+
+def _unless_changed(recipe: Recipe, settings: dict[str, object]) -> Recipe:
+    """A setting that the user has changed from auto's stays."""
+    auto = load_recipe("auto")
+    free = {n: value for n, value in settings.items() if getattr(recipe, n) == getattr(auto, n)}
+    return replace(recipe, **free)
 
 
 def _spelled(names: list[str], classes: list[str]) -> list[str]:

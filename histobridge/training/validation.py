@@ -58,6 +58,10 @@ class Validator:
         self.parts = self.parts or sample_parts(self._all_parts, job.card.mpp, pixels)
         return self._scored(job.card, self._outputs(job, runtimes), job.card.cleanup)
 
+    def before_cleanup(self, validation: Validation) -> Scores:
+        """Free of the jumps that an object makes when it just passes a limit on size."""
+        return self._scored(self._job.card, validation.outputs, []).scores
+
     def of_other(self, model: Model) -> Scores:
         """Another model's scores on the parts that `run` used."""
         reader = SlideReader(self._job.study, model.card, cache=self._job.cache)

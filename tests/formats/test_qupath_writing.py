@@ -8,8 +8,9 @@ import shapely
 from PIL import Image
 
 from histobridge.annotations import Annotations
-from histobridge.formats.qupath import add_to_review_project, read_project
+from histobridge.formats.qupath import read_project
 from histobridge.formats.qupath.locations import uri_of
+from histobridge.formats.qupath.review_project import add_to_review_project
 from histobridge.raster.slides import slide_info
 from histobridge.slide_info import SlideInfo
 

@@ -157,6 +157,12 @@ def test_annotations_that_never_held_the_predictions_are_no_review(slide, result
     assert review(results, annotations=slide.parent).results.finished[0].review.counts == COUNTS
 
 
+def test_an_object_in_a_new_unnamed_layer_is_no_class(results, tmp_path):
+    correct_in_imagescope(results, "a", add=[("", disc(50, 150, 20)), ("Reviewed", LEFT)])
+    assert review(results, into=tmp_path / "study").imported.study.classes == ["Red"]
+    assert stored(tmp_path / "study")[1][150, 50] == 255
+
+
 def test_a_drawn_outline_over_its_prediction_counts_once(slide, color_model, tmp_path):
     annotate(slide.with_suffix(".xml"), ("Red", disc(*CENTRES[0], 23)))
     segment(slide, color_model, tmp_path / "results", into=slide.parent)

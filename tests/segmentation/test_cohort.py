@@ -289,3 +289,35 @@ def test_a_damaged_model_gives_one_line(cli, slide, color_model, tmp_path, out, 
         (model / damage).write_bytes((model / damage).read_bytes()[:100])
     one_line_error(cli("segment", slide, "--model", model, "--out", out), damage)
     assert not out.exists()
+
+
+def test_slides_with_and_without_a_pixel_size_make_one_cohort(cli, slide, color_model, out):
+    bare = write_slide(slide.parent / "bare.tif", painted(99, 99, ground=TISSUE), mpp=None)
+    shared = ("--model", color_model, "--out", out)
+    one_line_error(
+        cli("segment", slide.parent, *shared, "--slide-mpp", 0.5), "a.tif", "stores 1 µm"
+    )
+    assert cli("segment", bare, *shared, "--slide-mpp", 0.5).status == 0
+    assert cli("segment", slide.parent, *shared).status == 0
+    assert [each.mpp for each in open_results(out).finished] == [0.5, 1]
+    rows = read_table(out / "slides.csv", ["slide"])
+    assert [(row["red"], row["flags"]) for row in rows] == [("0", "no objects"), ("2", "")]
+    one_line_error(cli("segment", bare, *shared, "--slide-mpp", 2), "another --slide-mpp")
+
+
+def test_objects_below_a_confidence_can_be_dropped(cli, tmp_path, color_model, out):
+    shapes = (disc(50, 50, 20), RED), (disc(150, 50, 20), (150, 40, 40))
+    slide = write_slide(tmp_path / "a.tif", painted(200, 100, *shapes, ground=TISSUE))
+    for least, count in ((0.5, 2), (0.9, 1)):
+        cli(
+            "segment",
+            slide,
+            "--model",
+            color_model,
+            "--out",
+            out,
+            "--min-confidence",
+            least,
+            "--force",
+        )
+        assert open_results(out).finished[0].counts["Red"] == count

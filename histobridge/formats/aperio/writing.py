@@ -96,7 +96,7 @@ def _plan(annotations: Annotations) -> list[_Layer]:
         sheets = separate(only(group.geometries, shapely.get_dimensions(group.geometries) == 2))
         layers[name] += [
             _Layer(name, layer_id, color, predicted, group[np.flatnonzero(sheets == sheet)])
-            for sheet in np.unique(sheets)
+            for sheet in sorted(set(sheets.tolist()))
         ]
     for name in annotations.class_names:
         empty = _Layer(name, "", annotations.color_of(name), False, parts[:0])
