@@ -39,7 +39,7 @@ def smooth(
     result = np.empty(len(polygons), object) if out is None else out
     # Holes that can be smoothed apart are, or a whole sheet of tissue would be one batch.
     result[:], set_aside = polygons, {}
-    for row in np.flatnonzero(shapely.get_num_interior_rings(polygons) > _MANY_HOLES):
+    for row in np.flatnonzero(shapely.get_num_interior_rings(polygons) > _MANY_HOLES).tolist():
         set_aside[row] = _without_lone_holes(polygons, row)
     for row, (rest, _) in set_aside.items():
         result[row] = rest
