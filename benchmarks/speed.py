@@ -8,7 +8,7 @@ from pathlib import Path
 
 from benchmarks.common import helper, histobridge, parser, print_header, print_row, timed
 
-# PyPI's default torch brings gigabytes of CUDA libraries, which do not change a CPU's timings.
+# TIAToolbox needs an older torch, so each peer has its own packages.
 PEERS = {
     "MONAI": "monai==1.6.2 torch==2.13.0 openslide-python openslide-bin rasterio",
     "TIAToolbox": "tiatoolbox==2.1.3",
