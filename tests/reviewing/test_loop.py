@@ -11,11 +11,11 @@ from tests.helpers import RED, TISSUE, annotate, disc, painted, write_slide
 from tests.reviewing.corrections import VIEWERS
 
 SMALL = {"patch": 64, "batch": 4, "validations": 2, "architecture.options": {"stages": 2}}
-SIZE = (600, 300)
+SIZE, STRIPES = (600, 300), range(-16, 16, 5)
 
 
 def make_slide(path, seed, decoy_share):
-    """Solid red discs are the objects. Decoys are red too, but have a dark cross."""
+    """Solid red discs are the objects. Decoys are red too, but have dark stripes."""
     rng, shapes, objects, decoys = np.random.default_rng(seed), [], [], []
     for x in range(50, SIZE[0], 70):
         for y in range(45, SIZE[1], 70):
@@ -23,9 +23,9 @@ def make_slide(path, seed, decoy_share):
             shapes.append((disc(*at, 16), RED))
             is_decoy = rng.random() < decoy_share
             (decoys if is_decoy else objects).append(at)
-            for reach in [(9, 1.5), (1.5, 9)] * is_decoy:
-                bar = shapely.box(*np.subtract(at, reach), *np.add(at, reach))
-                shapes.append((bar, (140, 20, 20)))
+            if is_decoy:
+                bars = [shapely.box(at[0] + left, 0, at[0] + left + 2, SIZE[1]) for left in STRIPES]
+                shapes.append((shapely.union_all(bars) & disc(*at, 16), (140, 20, 20)))
     write_slide(path, painted(*SIZE, *shapes, ground=TISSUE))
     return objects, decoys
 
@@ -61,7 +61,7 @@ def test_a_corrected_kind_of_mistake_becomes_rarer(cli, first, tmp_path, viewer)
     VIEWERS[viewer](results.folder, "b", delete=hits(results, to_correct), add=[whole])
     assert cli("review", results.folder, "--into", home / "study").status == 0
     tuning = cli(
-        "train", home / "study", "--from", home / "model", "--steps", 200, "--out", home / "tuned"
+        "train", home / "study", "--from", home / "model", "--steps", 350, "--out", home / "tuned"
     )
     assert tuning.status == 0 and "The earlier model," in tuning.out
 
