@@ -11,6 +11,8 @@ from tests.helpers import RED, TISSUE, annotate, disc, painted, write_slide
 from tests.reviewing.corrections import VIEWERS
 
 SMALL = {"patch": 64, "batch": 4, "validations": 2, "architecture.options": {"stages": 2}}
+# From scratch and in so few steps, a network under changes of stain does not always learn this.
+SMALL |= {"augmentation": "flips", "optimiser.encoder_share": 1}
 SIZE, STRIPES = (600, 300), range(-16, 16, 5)
 
 
@@ -61,7 +63,7 @@ def test_a_corrected_kind_of_mistake_becomes_rarer(cli, first, tmp_path, viewer)
     VIEWERS[viewer](results.folder, "b", delete=hits(results, to_correct), add=[whole])
     assert cli("review", results.folder, "--into", home / "study").status == 0
     tuning = cli(
-        "train", home / "study", "--from", home / "model", "--steps", 350, "--out", home / "tuned"
+        "train", home / "study", "--from", home / "model", "--steps", 250, "--out", home / "tuned"
     )
     assert tuning.status == 0 and "The earlier model," in tuning.out
 
