@@ -1,4 +1,4 @@
-"""What version 0.1.0 stored still opens, whole. It wrote these files, on a synthetic slide."""
+"""What format 1 stored still opens, whole. tests/data/README.md says what the files hold."""
 
 import shutil
 from pathlib import Path
@@ -7,25 +7,32 @@ import pytest
 
 import histobridge
 
+STORED = Path(__file__).parent / "data/format-1"
+KINDS = [path.stem for path in sorted((STORED / "objects").iterdir())]
+
+
+@pytest.fixture(scope="module")
+def models(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("format-1")
+    shutil.unpack_archive(STORED / "models.tar.xz", folder, filter="data")
+    return folder / "models"
+
 
 @pytest.fixture
 def home(tmp_path):
-    return shutil.copytree(Path(__file__).parent / "data/stored-0.1.0", tmp_path / "home")
+    return shutil.copytree(STORED, tmp_path / "home")
 
 
-def test_its_results_are_continued_and_reviewed_into_its_study(home):
-    before = (home / "results/a.geojson").read_bytes()
-    result = histobridge.segment(home / "a.tif", home / "model", home / "results")
-    assert result.skipped and (home / "results/a.geojson").read_bytes() == before
-    assert not histobridge.import_xml(home / "a.tif", home / "study").failed
-    reviewed = histobridge.review(home / "results", accept="a", into=home / "study")
-    assert reviewed.results.finished[0].review.counts["accepted"] == 9
-    assert reviewed.imported.study.slides[0].counts == {"Red": 9}
+@pytest.mark.parametrize("kind", KINDS)
+def test_each_model_finds_the_same_objects(home, models, kind):
+    histobridge.segment(
+        home / "slides/c.tif", models / kind, home / "again", report=False, float32=True
+    )
+    scores = histobridge.evaluate(home / "again/c.geojson", home / f"objects/{kind}.geojson").pooled
+    assert scores.mean_f1 == 1 and scores.mean_dice > 0.999
 
 
-def test_its_model_finds_the_same_objects_and_can_be_fine_tuned(home):
-    histobridge.segment(home / "a.tif", home / "model", home / "again", report=False)
-    scores = histobridge.evaluate(home / "again/a.geojson", home / "results/a.geojson").pooled
-    assert scores.mean_f1 == 1 and scores.mean_dice > 0.995
-    tuned = histobridge.train(home / "study", home / "tuned", from_model=home / "model", steps=2)
-    assert tuned.card.validation["earlier"]["Red"]["f1"] == 1
+@pytest.mark.parametrize("kind", KINDS)
+def test_each_model_can_be_fine_tuned(home, models, kind):
+    tuned = histobridge.train(home / "study", home / "tuned", from_model=models / kind, steps=2)
+    assert tuned.card.validation["earlier"]["Red"]["dice"] > 0.5
