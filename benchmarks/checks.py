@@ -13,9 +13,9 @@ import shapely
 import tifffile
 
 import histobridge
+from histobridge.geometry import shared_areas
 from histobridge.models.runtimes import open_runtimes
-from histobridge.raster.overlaps import shared_areas
-from histobridge.raster.tissue import find_tissue
+from histobridge.slides.tissue import find_tissue
 
 MOST_POLYGONS = 20_000
 

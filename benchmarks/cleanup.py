@@ -9,10 +9,10 @@ from benchmarks.common import parser
 from benchmarks.plain_cleanup import plain_cleanup
 from histobridge import read_annotations
 from histobridge.objects.cleanup import clean
-from histobridge.objects.cleanup_settings import PRESETS
+from histobridge.objects.settings import PRESETS
 from histobridge.raster.grid import Grid
-from histobridge.raster.rasterizing import PolygonRaster
-from histobridge.raster.tracing import trace
+from histobridge.raster.rasterize import PolygonRaster
+from histobridge.raster.trace import trace
 from tests.helpers import ArrayRaster
 
 

@@ -25,8 +25,8 @@ from PIL import Image
 
 from histobridge.annotations import Annotations
 from histobridge.formats import read_annotations, write_annotations
-from histobridge.formats.qupath.review_project import add_to_review_project
-from histobridge.slide_info import SlideInfo
+from histobridge.formats.qupath.project_writer import add_to_review_project
+from histobridge.slides.info import SlideInfo
 
 VERTICES = 32
 CROSSED_SHARE = 0.25  # of hand-drawn outlines in public ImageScope files

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import unicodedata
 import zlib
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -195,13 +194,3 @@ class Annotations:
 
     def with_notes(self, *notes: str) -> Annotations:
         return replace(self, notes=(*self.notes, *notes))
-
-
-def class_key(name: str) -> str:
-    """What two spellings of one class share: they may differ in letter case and spacing."""
-    return "".join(unicodedata.normalize("NFC", name).casefold().split())
-
-
-def as_names(names: str | Iterable[str]) -> list[str]:
-    """One name or several, as a list."""
-    return [names] if isinstance(names, str) else list(names)

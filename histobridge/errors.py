@@ -1,6 +1,29 @@
-"""The exceptions that histobridge raises on purpose. Each message is one line for the user."""
+"""The exceptions that histobridge raises on purpose. Each message is one line for the user.
 
+Messages and log lines name a Python keyword in backticks. The command line shows its flag instead.
+"""
+
+import re
 from os import PathLike
+
+_KEYWORD = re.compile(r'`([a-z][a-z0-9_]*)(?:=True|="([^"`]*)")?`')
+_FLAGS = {
+    "exports": "export",
+    "from_model": "from",
+    "renames": "class",
+    "settings": "set",
+    "write_layer_table": "dry-run",
+}
+
+
+def with_flags(message: str) -> str:
+    """The message for a command's user: `slide_mpp` becomes --slide-mpp."""
+
+    def flag(found: re.Match[str]) -> str:
+        name = _FLAGS.get(found[1], found[1].replace("_", "-"))
+        return f"--{name} {found[2]}" if found[2] else f"--{name}"
+
+    return _KEYWORD.sub(flag, message)
 
 
 class HistobridgeError(Exception):

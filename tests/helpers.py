@@ -81,7 +81,7 @@ def write_color_model(folder, classes=("Red", "Blue"), **settings):
 
     from histobridge.models.card import Architecture, ModelCard, NetworkCard
     from histobridge.models.folder import CARD, save_network
-    from histobridge.records import write_record
+    from histobridge.support.records import write_record
 
     network = torch.nn.Conv2d(3, 3, 1)
     with torch.no_grad():

@@ -11,7 +11,7 @@ from PIL import Image
 from histobridge.annotations import Annotations
 from histobridge.formats import read_annotations, write_annotations
 from histobridge.formats.qupath import read_project
-from histobridge.slide_info import SlideInfo
+from histobridge.slides.info import SlideInfo
 
 GOLDEN = Path(__file__).parent / "data/qupath-golden/0.7.0"
 SQUARE = Annotations.of([shapely.box(110, 210, 120, 220)], classes="Tumor", mpp=0.5)
@@ -130,7 +130,7 @@ def test_geojson_to_geojson_stays_in_place_without_the_slide(cli, tmp_path, ours
 
 
 def test_xml_is_refused_when_only_a_missing_slide_knows_the_origin(cli, tmp_path):
-    from histobridge.formats.qupath.review_project import add_to_review_project
+    from histobridge.formats.qupath.project_writer import add_to_review_project
 
     slide = SlideInfo(tmp_path / "a.mrxs", 999, 999, vendor="mirax", bounds=(100, 200, 50, 50))
     done = cli("convert", add_to_review_project(tmp_path, [(slide, SQUARE)]), tmp_path / "a.xml")
@@ -162,7 +162,6 @@ def test_converting_a_file_loads_no_heavy_library(tmp_path):
     write_annotations(SQUARE, tmp_path / "a.xml")
     code = (
         "import sys, histobridge; histobridge.convert('a.xml', 'a.geojson');"
-        "import histobridge.formats.into;"
         "print({'torch', 'cv2', 'openslide', 'tifffile', 'jpype'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", code], cwd=tmp_path).strip() == b"set()"

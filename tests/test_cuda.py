@@ -7,7 +7,7 @@ import torch
 
 import histobridge
 from histobridge.models.torch_runtime import TorchRuntime
-from histobridge.threads import map_ahead
+from histobridge.support.parallel import map_ahead
 from tests.training.studies import lattice, study_of
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")

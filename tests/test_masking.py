@@ -8,7 +8,7 @@ from hypothesis.extra.numpy import array_shapes, arrays
 from PIL import Image
 
 import histobridge
-from histobridge.raster.masks import MaskFile
+from histobridge.masks.files import MaskFile
 from tests.helpers import annotate, disc, inside, one_line_error, painted, write_slide
 
 masks = arrays(
@@ -60,7 +60,7 @@ def test_a_square_of_20_is_400_pixels_and_comes_back_as_400(tmp_path, slide, cor
 
 
 def test_vectorizing_in_parts_writes_the_same_file(tmp_path, monkeypatch):
-    monkeypatch.setattr("histobridge.masking._OBJECTS_PER_PART", 7)
+    monkeypatch.setattr("histobridge.masks.conversion._OBJECTS_PER_PART", 7)
     labels = np.random.default_rng(0).integers(0, 4, (30, 30), np.uint8)
     tifffile.imwrite(tmp_path / "mask.tif", labels)
     for keep in (True, False):
@@ -145,7 +145,7 @@ def test_our_rule_differs_from_qupaths_only_along_outlines(data, tmp_path):
 
 def test_the_drawn_layer_covers_the_area_that_aperio_analysed(data):
     from histobridge.raster.grid import Grid
-    from histobridge.raster.rasterizing import PolygonRaster
+    from histobridge.raster.rasterize import PolygonRaster
 
     drawn = histobridge.read_annotations(data / "formats/aperio/negative_algo.xml")
     layer = drawn.geometries[drawn.layers == "39256"]

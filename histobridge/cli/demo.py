@@ -1,3 +1,5 @@
+"""The command demo."""
+
 import os
 import shlex
 import subprocess
@@ -7,8 +9,8 @@ from typing import Annotated
 from typer import Exit, Option
 
 from histobridge.cli import options
-from histobridge.files import atomic_output, check_output
-from histobridge.progress import track
+from histobridge.support.files import atomic_output, check_output
+from histobridge.support.progress import track
 
 # Each biopsy's folder and share of sclerotic glomeruli.
 _BIOPSIES = (
@@ -19,7 +21,7 @@ _BIOPSIES = (
 _MARKER = "SYNTHETIC.txt"
 
 
-def command(
+def demo_command(
     out: Annotated[Path, Option(metavar="DIR", help="The folder to make.")] = Path(
         "histobridge-demo"
     ),

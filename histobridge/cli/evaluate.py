@@ -1,3 +1,5 @@
+"""The command evaluate."""
+
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -29,7 +31,7 @@ _COLUMNS = {
 }
 
 
-def command(
+def evaluate_command(
     predicted: Annotated[Path, Argument(help="An annotation file or mask, or a folder of them.")],
     truth: Annotated[Path, Argument(help="The reference. Folders are paired by stem.")],
     roi: options.Roi = None,

@@ -11,25 +11,25 @@ from typing import Annotated
 
 import typer
 
-from histobridge.errors import HistobridgeError, UsageError
+from histobridge.errors import HistobridgeError, UsageError, with_flags
 
-# Each is a module of this package with a function `command`.
-COMMANDS = (
-    "demo",
-    "info",
-    "convert",
-    "import-xml",
-    "import-qupath",
-    "import-masks",
-    "rasterize",
-    "vectorize",
-    "train",
-    "segment",
-    "evaluate",
-    "report",
-    "review",
-    "groovy",
-)
+# Each command with the module of this package that has its function, NAME_command.
+COMMANDS = {
+    "demo": "demo",
+    "info": "files",
+    "convert": "files",
+    "import-xml": "imports",
+    "import-qupath": "imports",
+    "import-masks": "imports",
+    "rasterize": "masks",
+    "vectorize": "masks",
+    "train": "train",
+    "segment": "results",
+    "evaluate": "evaluate",
+    "report": "results",
+    "review": "results",
+    "groovy": "files",
+}
 _INTERRUPTED = 130
 
 
@@ -38,7 +38,7 @@ class _StderrHandler(logging.Handler):
 
     def emit(self, record: logging.LogRecord) -> None:
         prefix = f"{record.levelname.lower()}: " if record.levelno >= logging.WARNING else ""
-        print(prefix + record.getMessage(), file=sys.stderr)
+        print(prefix + with_flags(record.getMessage()), file=sys.stderr)
 
 
 def _print_version(wanted: bool) -> None:
@@ -67,7 +67,8 @@ def build_app(commands: Iterable[str] = COMMANDS) -> typer.Typer:
         pass
 
     for name in commands:
-        app.command(name)(import_module(f"histobridge.cli.{name.replace('-', '_')}").command)
+        module = import_module(f"histobridge.cli.{COMMANDS[name]}")
+        app.command(name)(getattr(module, f"{name.replace('-', '_')}_command"))
     return app
 
 

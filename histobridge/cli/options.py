@@ -10,8 +10,8 @@ from typer import Argument, Option
 from histobridge.errors import UsageError
 
 if TYPE_CHECKING:
-    from histobridge.objects.cleanup_settings import CleanupRequest
-    from histobridge.report.sclerosis import Scoring
+    from histobridge.objects.settings import CleanupRequest
+    from histobridge.results.sclerosis import Scoring
 
 Force = Annotated[
     bool, Option("--force", help="Replace existing output. Anything edited is backed up first.")
@@ -141,7 +141,7 @@ def offset(text: str) -> tuple[float, float]:
 
 def cleanup_request(given: Mapping[str, Any]) -> "CleanupRequest":
     """From a command's parsed arguments."""
-    from histobridge.objects.cleanup_settings import Cleanup, CleanupRequest
+    from histobridge.objects.settings import Cleanup, CleanupRequest
 
     changes = {
         step: given[step] for step in Cleanup.__struct_fields__ if given.get(step) is not None
@@ -152,7 +152,7 @@ def cleanup_request(given: Mapping[str, Any]) -> "CleanupRequest":
 
 
 def scoring(given: Mapping[str, Any]) -> "Scoring":
-    from histobridge.report.sclerosis import Scoring
+    from histobridge.results.sclerosis import Scoring
 
     return Scoring(**{each.name: given[each.name] for each in fields(Scoring) if given[each.name]})
 

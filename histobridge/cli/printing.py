@@ -47,7 +47,7 @@ def print_description(description: Mapping[str, Any]) -> None:
 
 
 def print_import(result: "ImportResult") -> None:
-    from histobridge.study.patients import describe_split
+    from histobridge.study.splits import describe_split
 
     study = result.study
     assert study

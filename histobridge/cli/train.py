@@ -1,3 +1,5 @@
+"""The command train."""
+
 import os
 import tomllib
 from pathlib import Path
@@ -10,7 +12,7 @@ from histobridge.cli import options
 from histobridge.cli.printing import print_table
 
 
-def command(
+def train_command(
     study: Annotated[Path, Argument(help="A folder made by one of the import commands.")],
     out: Annotated[Path | None, Option(metavar="MODEL", help="The model folder to write.")] = None,
     from_model: Annotated[

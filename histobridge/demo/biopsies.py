@@ -9,7 +9,7 @@ import shapely.affinity
 
 from histobridge.annotations import Annotations
 from histobridge.demo.drawing import GLASS, blob, dots, fill, save_slide, scatter
-from histobridge.raster.grid import Pixels
+from histobridge.support.arrays import Array
 
 HEALTHY, SCLEROTIC = "Non-sclerotic", "Sclerotic"
 COLORS = {HEALTHY: (0, 200, 0), SCLEROTIC: (255, 200, 0)}
@@ -48,7 +48,7 @@ def make_biopsy(
 
 
 def _place(
-    core: shapely.Polygon, is_scarred: Pixels, rng: np.random.Generator
+    core: shapely.Polygon, is_scarred: Array, rng: np.random.Generator
 ) -> list[shapely.Polygon]:
     """Glomeruli well apart, except that every eighth presses against the one before."""
     placed: list[shapely.Polygon] = []
@@ -75,7 +75,7 @@ def _place(
     raise ValueError("too many glomeruli for one section")
 
 
-def _draw_cortex(image: Pixels, core: shapely.Polygon, rng: np.random.Generator) -> None:
+def _draw_cortex(image: Array, core: shapely.Polygon, rng: np.random.Generator) -> None:
     fill(image, core, _STROMA)
     for centre in scatter(core.buffer(-20), 1 / 420, rng):
         axes, angle = rng.uniform((10, 9), (24, 13)), rng.uniform(0, 180)
@@ -104,7 +104,7 @@ def _draw_cortex(image: Pixels, core: shapely.Polygon, rng: np.random.Generator)
 
 
 def _draw_glomerulus(
-    image: Pixels, outline: shapely.Polygon, scarred: bool, rng: np.random.Generator
+    image: Array, outline: shapely.Polygon, scarred: bool, rng: np.random.Generator
 ) -> None:
     fill(image, outline, _MEMBRANE)
     fill(image, outline.buffer(-2), _SCAR if scarred else GLASS)

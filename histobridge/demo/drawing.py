@@ -9,9 +9,9 @@ import shapely.affinity
 import tifffile
 
 from histobridge.annotations import Annotations, Color
-from histobridge.files import atomic_output
 from histobridge.formats import write_annotations
-from histobridge.raster.grid import Pixels
+from histobridge.support.arrays import Array
+from histobridge.support.files import atomic_output
 
 GLASS = (243, 242, 245)
 
@@ -33,7 +33,7 @@ def blob(
     )
 
 
-def fill(image: Pixels, shape: shapely.Geometry, color: Color) -> None:
+def fill(image: Array, shape: shapely.Geometry, color: Color) -> None:
     for part in [] if shape.is_empty else shapely.get_parts(shape):
         points = ((shapely.get_coordinates(part.exterior) - 0.5) * 8).round().astype(np.int32)
         cv2.fillPoly(image, [points], color, cv2.LINE_AA, 3)
@@ -47,7 +47,7 @@ def scatter(shape: shapely.Geometry, per_pixel: float, rng: np.random.Generator)
 
 
 def dots(
-    image: Pixels,
+    image: Array,
     shape: shapely.Geometry,
     per_pixel: float,
     radius: int,
@@ -58,7 +58,7 @@ def dots(
         cv2.circle(image, centre, radius, color, -1, cv2.LINE_AA)
 
 
-def _scanned(image: Pixels, rng: np.random.Generator) -> Pixels:
+def _scanned(image: Array, rng: np.random.Generator) -> Array:
     """Each slide gets its own stain strength, some blur and some noise."""
     strength = rng.uniform(0.8, 1.2) * rng.uniform(0.95, 1.05, 3)
     table = GLASS * (np.arange(256)[:, None] / GLASS) ** strength
@@ -69,7 +69,7 @@ def _scanned(image: Pixels, rng: np.random.Generator) -> Pixels:
 
 
 def save_slide(
-    path: Path, image: Pixels, annotations: Annotations, rng: np.random.Generator
+    path: Path, image: Array, annotations: Annotations, rng: np.random.Generator
 ) -> None:
     """Write a pyramidal TIFF at the annotations' pixel size, and their XML beside it."""
     image, mpp = _scanned(image, rng), annotations.mpp or 1

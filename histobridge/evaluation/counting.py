@@ -10,13 +10,13 @@ import numpy as np
 import shapely
 
 from histobridge.annotations import Annotations
-from histobridge.groups import linked_groups
-from histobridge.progress import track
-from histobridge.raster.grid import Geometries, Grid, Pixels, Window, is_uniform
-from histobridge.raster.labels import Labels, class_values
-from histobridge.raster.masks import IGNORED
-from histobridge.raster.overlaps import shared_areas
-from histobridge.threads import map_ahead
+from histobridge.geometry import Geometries, match, shared_areas
+from histobridge.masks.files import IGNORED
+from histobridge.masks.labels import Labels, class_values
+from histobridge.raster.grid import Grid, Window, is_uniform
+from histobridge.support.arrays import Array
+from histobridge.support.parallel import map_ahead
+from histobridge.support.progress import track
 
 # Stands for background in the confusion counts. No class has this name.
 BACKGROUND = ""
@@ -92,7 +92,7 @@ def _count_pixels(counts: Counts, predicted: Labels, truth: Labels, grid: Grid) 
     values = class_values(list(dict.fromkeys([*truth.objects.classes, *predicted.objects.classes])))
     rasters = [each.raster(grid, values) for each in (truth, predicted)]
 
-    def confusion(window: Window) -> Pixels:
+    def confusion(window: Window) -> Array:
         true = rasters[0].read(window)
         if is_uniform(true) and true[0, 0] == IGNORED:
             return np.zeros(1, int)
@@ -162,32 +162,3 @@ def _count_objects(
         rows = (truth.classes == name) & (bins == size)
         for term, amounts in amounts_by_term.items():
             counts.sizes[name, size, term] += amounts[rows].sum().item()
-
-
-def match(first: Pixels, second: Pixels, merit: Pixels, allowed: Pixels) -> Pixels:
-    """Choose among the allowed pairs, one to one: as many as possible, with the most merit."""
-    pairs = np.flatnonzero(allowed)
-    a, b = first[pairs], second[pairs]
-    contested = (np.bincount(a)[a] > 1) | (np.bincount(b)[b] > 1)
-    chosen, pairs = [pairs[~contested]], pairs[contested]
-    if len(pairs):
-        from scipy.optimize import linear_sum_assignment
-
-        # Pairs compete when they share an object: link each to the first pair of its two objects.
-        leaders = []
-        for side in (first[pairs], second[pairs]):
-            _, leader, owner = np.unique(side, return_index=True, return_inverse=True)
-            leaders.append(leader[owner])
-        own = np.tile(np.arange(len(pairs)), 2)
-        for group in linked_groups(len(pairs), own, np.concatenate(leaders)):
-            rivals = pairs[group]
-            rows, columns = (
-                np.unique(side[rivals], return_inverse=True)[1] for side in (first, second)
-            )
-            table = np.full((rows.max() + 1, columns.max() + 1), -1)
-            table[rows, columns] = rivals
-            picked = table[
-                linear_sum_assignment(np.where(table < 0, 0, merit[table] + 2), maximize=True)
-            ]
-            chosen.append(picked[picked >= 0])
-    return np.concatenate(chosen)

@@ -10,21 +10,23 @@ import msgspec
 import numpy as np
 import shapely
 
-from histobridge.annotations import Annotations, as_names, class_key
+from histobridge.annotations import Annotations
+from histobridge.classes import check_classes, class_key
 from histobridge.errors import InputError, UsageError
 from histobridge.evaluation.counting import Counts, compare
 from histobridge.evaluation.metrics import Score, Scores, mean, score
 from histobridge.evaluation.pairs import MAX_COORDINATE, Pair, pair_paths, read_pair, slides_for
-from histobridge.files import StrPath
 from histobridge.formats import (
     rename_classes,
     unnamed_layer_class,
 )
-from histobridge.progress import track
+from histobridge.masks.files import meaning_of_255
+from histobridge.masks.labels import Labels
 from histobridge.raster.grid import Grid
-from histobridge.raster.labels import ONLY_CLASS, Labels
-from histobridge.raster.regions import check_classes
-from histobridge.raster.vectorizing import meaning_of_255
+from histobridge.roles import ONLY_CLASS
+from histobridge.support.files import StrPath
+from histobridge.support.progress import track
+from histobridge.support.text import as_names
 
 log = logging.getLogger(__name__)
 
@@ -60,7 +62,7 @@ def evaluate(
     slide, or a folder of them; by default they are looked for beside the reference.
     """
     if not 0 < iou <= 1:
-        raise UsageError(f"--iou must be above 0 and at most 1, not {iou}.")
+        raise UsageError(f"`iou` must be above 0 and at most 1, not {iou}.")
     paths, unpaired = pair_paths(Path(predicted), Path(truth))
     slides = slides_for(paths, Path(slide) if slide else None)
     ignore = as_names(ignore)
@@ -70,10 +72,10 @@ def evaluate(
         for name, files in track(paths.items(), "Reading")
     ]
     check_classes(
-        truth, [s for pair in pairs for s in pair.sides], {"--class": list(renames or ())}
+        truth, [s for pair in pairs for s in pair.sides], {"`renames`": list(renames or ())}
     )
     _align_classes(pairs, renames or {})
-    named = {"--roi": pairs[0].roi, "--ignore": ignore}
+    named = {"`roi`": pairs[0].roi, "`ignore`": ignore}
     check_classes(truth, [side for pair in pairs for side in pair.sides], named)
     labelled = [
         [Labels.of(side, roi=pair.roi, ignore=ignore) for side in pair.sides] for pair in pairs
@@ -95,7 +97,7 @@ def evaluate(
         counts[pair.name] = compare(found, true, grid, iou=iou, area_scale=area_scale)
     total = sum(counts.values(), Counts())
     if not total.objects:
-        raise InputError(truth, "no object lies in the scored region", "Check --roi and --ignore")
+        raise InputError(truth, "no object lies in the scored region", "Check `roi` and `ignore`")
     by_slide = {name: score(each, classes) for name, each in counts.items()}
     return Evaluation(
         pooled=score(total, classes),
@@ -150,7 +152,7 @@ def _shared_classes(labelled: list[list[Labels]], truth: Path) -> list[str]:
         cause = (
             f"its classes ({', '.join(true[:8])}) are not those predicted ({', '.join(found[:8])})"
         )
-        raise InputError(truth, cause, "Pair them with --class FROM=TO")
+        raise InputError(truth, cause, "Pair them with `renames`")
     return list(dict.fromkeys(true + found))
 
 

@@ -8,20 +8,20 @@ from pathlib import Path
 
 import shapely
 
-from histobridge.annotations import Annotations, class_key
+from histobridge.annotations import Annotations
+from histobridge.classes import class_key
 from histobridge.errors import InputError, UsageError
-from histobridge.files import MASK_ENDING, StrPath, files_in, stem_of
 from histobridge.formats import (
     ANNOTATION_SUFFIXES,
     read_annotations,
     stated_origin,
 )
-from histobridge.raster.labels import on_one_plane
-from histobridge.raster.masks import MASK_SUFFIXES, MaskFile
-from histobridge.raster.regions import resolve_roi
-from histobridge.raster.slides import SLIDE_SUFFIXES, slide_info
-from histobridge.raster.vectorizing import on_slide, trace_mask
-from histobridge.slide_info import SlideInfo
+from histobridge.masks.files import MASK_SUFFIXES, MaskFile, on_slide, trace_mask
+from histobridge.masks.labels import on_one_plane, resolve_roi
+from histobridge.slides.discovery import SLIDE_SUFFIXES
+from histobridge.slides.info import SlideInfo
+from histobridge.slides.slide import slide_info
+from histobridge.support.files import MASK_ENDING, StrPath, files_in, stem_of
 
 # Ten times the longest side of the largest scans.
 MAX_COORDINATE = 5_000_000
@@ -79,7 +79,7 @@ def _by_stem(folder: Path, suffixes: Sequence[str]) -> dict[str, Path]:
 def slides_for(paths: dict[str, tuple[Path, Path]], given: Path | None) -> dict[str, SlideInfo]:
     if given and not given.is_dir():
         if len(paths) > 1:
-            raise UsageError("With two folders, --slide must be the folder of the slides.")
+            raise UsageError("With two folders, `slide` must be the folder of the slides.")
         return dict.fromkeys(paths, slide_info(given))
     folder = given or next(iter(paths.values()))[1].parent
     candidates = {

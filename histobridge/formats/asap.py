@@ -3,10 +3,10 @@
 import numpy as np
 
 from histobridge.annotations import UNCLASSIFIED, Annotations
-from histobridge.formats.classes import unpacked
-from histobridge.formats.geometry import Points, drawings, repaired
-from histobridge.formats.text import number
+from histobridge.classes import unpacked
 from histobridge.formats.xml import Element, html_color, points_of
+from histobridge.geometry import Points, drawings, repaired
+from histobridge.support.text import number
 
 _TOOLS = {"dot": "points", "pointset": "points", "measurement": "ruler", "rectangle": "rectangle"}
 _STEPS_PER_SPLINE_SEGMENT = 16

@@ -8,9 +8,9 @@ import shapely
 
 from histobridge.annotations import Annotations
 from histobridge.errors import InputError
-from histobridge.formats.geometry import Points, repaired
-from histobridge.formats.text import sentences
-from histobridge.slide_info import SlideInfo
+from histobridge.geometry import Points, repaired
+from histobridge.slides.info import SlideInfo
+from histobridge.support.text import sentences
 
 Offset = tuple[float, float]
 
@@ -51,7 +51,7 @@ def from_nanometres(points: Points, slide: SlideInfo | None, path: Path) -> Poin
         raise InputError(
             path,
             "NDPA positions are nanometres on the glass, which only the NDPI slide can place",
-            "Pass that slide with --slide",
+            "Pass that slide with `slide`",
         )
     centre = slide.width / 2, slide.height / 2
     return (points - slide.centre_offset_nm) / (1000 * slide.mpp) + centre

@@ -15,7 +15,7 @@ import shapely
 from numpy.typing import NDArray
 
 from histobridge.annotations import Annotations
-from histobridge.formats.geometry import batches
+from histobridge.support.arrays import batches
 
 MARK_KEY = "histobridge"
 PREDICTED = "predicted"

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from histobridge.annotations import Annotations
-from histobridge.formats.geometry import batches
+from histobridge.support.arrays import batches
 
 # Columns are dense, so objects that each name their own measurements would fill the memory.
 MAX_EMPTY_CELLS = 50_000_000

@@ -6,14 +6,14 @@ from pathlib import Path
 import numpy as np
 
 from histobridge.annotations import Annotations, Color
+from histobridge.classes import unpacked
 from histobridge.formats.aperio.negatives import subtract
-from histobridge.formats.classes import unpacked
 from histobridge.formats.frames import from_nanometres
-from histobridge.formats.geometry import Points, drawings, repaired
 from histobridge.formats.marks import DESCRIPTION_KEY
-from histobridge.formats.text import number
 from histobridge.formats.xml import Element, html_color
-from histobridge.slide_info import SlideInfo
+from histobridge.geometry import Points, drawings, repaired
+from histobridge.slides.info import SlideInfo
+from histobridge.support.text import number
 
 # The format has no holes. QuPath's NDPA extension writes them as outlines with this title.
 _HOLE_TITLE = "clear"

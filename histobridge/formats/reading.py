@@ -5,12 +5,11 @@ from dataclasses import replace
 from pathlib import Path
 
 from histobridge.annotations import Annotations
+from histobridge.classes import check_class_source, classified
 from histobridge.errors import InputError
-from histobridge.files import StrPath, require_file
 from histobridge.formats import frames
 from histobridge.formats.aperio.reading import is_halo, read_aperio
 from histobridge.formats.asap import read_asap
-from histobridge.formats.classes import check_class_source, classified
 from histobridge.formats.geojson.reading import read_geojson
 from histobridge.formats.ndpa import read_ndpa
 from histobridge.formats.parsing import parsing
@@ -18,7 +17,8 @@ from histobridge.formats.qupath.images import ImageView
 from histobridge.formats.qupath.java_grammar import MAGIC
 from histobridge.formats.qupath.qpdata_reader import read_qpdata
 from histobridge.formats.xml import parse_document
-from histobridge.slide_info import SlideInfo
+from histobridge.slides.info import SlideInfo
+from histobridge.support.files import StrPath, require_file
 
 # Past any byte order mark, spaces and the zero bytes of UTF-16.
 _FIRST_CHARACTER = re.compile(rb"[\x00\s\xef\xbb\xbf\xfe\xff]*+(.?)", re.DOTALL)
@@ -76,6 +76,6 @@ def _read_qpdata(path: Path, slide: SlideInfo | None) -> Annotations:
     if builder is None and frames.bounds_origin(slide) != (0, 0):
         annotations = annotations.with_notes(
             "Took positions to count from the scanned area, as in QuPath 0.2. "
-            "If an older QuPath drew them and they are off, move them with convert --offset."
+            "If an older QuPath drew them and they are off, move them with the `offset` of convert."
         )
     return view.placed(replace(annotations, mpp=view.mpp), slide, path)

@@ -8,17 +8,16 @@ from numpy.typing import NDArray
 from shapely import GeometryType
 
 from histobridge.annotations import Annotations
-from histobridge.formats.geometry import (
+from histobridge.geometry import (
     Geometries,
     Points,
     are_invalid,
-    batches,
     drawn,
-    in_batches,
     made_valid,
     of_one_kind,
     only,
 )
+from histobridge.support.arrays import batches, in_batches
 
 DECIMALS = 2
 # Tried in turn on an outline that float32 breaks. The last is exact in float32 and in decimals.

@@ -8,12 +8,12 @@ from pathlib import Path
 
 from histobridge.annotations import Annotations
 from histobridge.errors import InputError
-from histobridge.files import files_in, require_file, stem_of
-from histobridge.formats.companions import ANNOTATION_SUFFIXES, name_key
 from histobridge.formats.qupath import ProjectEntry, read_project
 from histobridge.formats.qupath.locations import path_text
 from histobridge.formats.reading import read_annotations
-from histobridge.slide_info import SlideInfo
+from histobridge.slides.discovery import ANNOTATION_SUFFIXES, name_key
+from histobridge.slides.info import SlideInfo
+from histobridge.support.files import files_in, require_file, stem_of
 
 _QUPATH_SUFFIXES = (".geojson", ".json", ".qpdata")
 _COPY_NUMBER = re.compile(r"\.entry-\d+$")
@@ -61,7 +61,7 @@ def project_sources(
     if slide and len({source.entry.uri for source in sources if source.entry}) > 1:
         sources = [s for s in sources if s.entry and _is_same(s.entry.slide_path, slide)]
     if slide and not sources:
-        raise InputError(project, f"no entry shows {slide}", "Leave out --slide to convert all")
+        raise InputError(project, f"no entry shows {slide}", "Leave out `slide` to convert all")
     return sources
 
 
@@ -96,7 +96,7 @@ def _first_slide(file: Path, namesakes: list[Path]) -> Path | None:
     beside = [slide for slide in namesakes if _is_same(slide.parent, file.parent)]
     if not beside and len({slide.parent for slide in namesakes}) > 1:
         folders = " and ".join(sorted({str(slide.parent) for slide in namesakes})[:2])
-        raise InputError(file, f"{folders} both have a slide of this name", "Narrow --slides")
+        raise InputError(file, f"{folders} both have a slide of this name", "Narrow `slides`")
     return next(iter(beside or namesakes), None)
 
 

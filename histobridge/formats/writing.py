@@ -8,16 +8,16 @@ import shapely
 
 from histobridge.annotations import Annotations
 from histobridge.errors import UsageError
-from histobridge.files import StrPath, atomic_output
 from histobridge.formats import frames
 from histobridge.formats.aperio.writing import aperio_losses, aperio_xml
 from histobridge.formats.geojson.writing import geojson, geojson_losses
 from histobridge.formats.marks import with_ids
 from histobridge.formats.parsing import without_garbage_collection
 from histobridge.formats.rounding import rounded, true_shapes, valid_in_float32
-from histobridge.formats.text import sentences
-from histobridge.slide_info import SlideInfo
-from histobridge.threads import map_ahead
+from histobridge.slides.info import SlideInfo
+from histobridge.support.files import StrPath, atomic_output
+from histobridge.support.parallel import map_ahead
+from histobridge.support.text import sentences
 
 WRITABLE_SUFFIXES = (".xml", ".geojson", ".json")
 

@@ -9,8 +9,8 @@ import orjson
 from lxml import etree
 
 from histobridge.errors import InputError
-from histobridge.formats.geometry import Points
-from histobridge.formats.text import as_utf8, number, within_size_limit
+from histobridge.geometry import Points
+from histobridge.support.text import as_utf8, number, within_size_limit
 
 Element = etree._Element
 

@@ -5,9 +5,9 @@ from typing import Annotated, Any
 import msgspec
 
 from histobridge.annotations import Color
-from histobridge.objects.cleanup_settings import CleanupGroup
-from histobridge.raster.corrections import Corrections
+from histobridge.objects.settings import CleanupGroup
 from histobridge.raster.grid import Window
+from histobridge.slides.color import Corrections
 
 FORMAT_VERSION = 1
 ONLY_NETWORK = "model"

@@ -14,7 +14,7 @@ def choose_device(request: str = "auto") -> str:
     """Resolve auto, cpu, cuda or cuda:N to a torch device name, and say which it is."""
     request = request.strip().lower()
     if not re.fullmatch(r"auto|cpu|cuda(:\d+)?", request):
-        raise UsageError(f"--device takes auto, cpu, cuda or cuda:N, not '{request}'.")
+        raise UsageError(f"`device` takes auto, cpu, cuda or cuda:N, not '{request}'.")
     if request.startswith("cuda") or (request == "auto" and _driver_sees_gpu()):
         import torch
 
@@ -26,7 +26,7 @@ def choose_device(request: str = "auto") -> str:
         fix = "Install a CUDA build of torch that suits the driver"
         if request != "auto":
             raise HistobridgeError(
-                f"torch cannot use the device '{request}'. {fix}, or use --device cpu."
+                f"torch cannot use the device '{request}'. {fix}, or use `device=\"cpu\"`."
             )
         log.warning("A GPU is present, but torch %s cannot use it. %s.", torch.__version__, fix)
     log.info("Device: cpu")

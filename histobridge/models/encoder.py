@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from torch.nn.functional import avg_pool2d
 
 from histobridge.errors import HistobridgeError, InputError
-from histobridge.files import StrPath, require_file
+from histobridge.support.files import StrPath, require_file
 
 HUB_REPOSITORY = "timm/resnet18.tv_in1k"
 HUB_FILE = "model.safetensors"
@@ -78,7 +78,7 @@ def load_encoder_weights(network: nn.Module, source: StrPath | None) -> str:
             needed = [name for name in own if not name.endswith("num_batches_tracked")]
             encoder.load_state_dict(own | {name: weights[name] for name in needed})
     except (SafetensorError, KeyError, RuntimeError) as error:
-        fix = f"Give --encoder-weights the {HUB_FILE} of {HUB_REPOSITORY}, or 'none'"
+        fix = f"Give `encoder_weights` the {HUB_FILE} of {HUB_REPOSITORY}, or 'none'"
         raise InputError(path, "these are not ResNet-18 weights as safetensors", fix) from error
     return HUB_REPOSITORY if source is None else "a file"
 
@@ -95,6 +95,6 @@ def _download() -> Path:
         return Path(hf_hub_download(HUB_REPOSITORY, HUB_FILE, token=False))
     except Exception as error:  # the hub's client passes on whatever its HTTP library raises
         raise HistobridgeError(
-            f"{HUB_REPOSITORY} could not be downloaded from huggingface.co. Pass --encoder-weights "
-            f"with a copy of its {HUB_FILE}, or --encoder-weights none to train from scratch."
+            f"{HUB_REPOSITORY} could not be downloaded from huggingface.co. Pass `encoder_weights` "
+            f'with a copy of its {HUB_FILE}, or `encoder_weights="none"` to train from scratch.'
         ) from error

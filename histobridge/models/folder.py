@@ -11,11 +11,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from histobridge.errors import InputError, UsageError
-from histobridge.files import StrPath, digest, require_file, write_bytes
 from histobridge.models.card import FORMAT_VERSION, ONLY_NETWORK, ModelCard, NetworkCard
 from histobridge.models.onnx_runtime import input_names
 from histobridge.raster.grid import Window
-from histobridge.records import read_record
+from histobridge.support.files import StrPath, digest, require_file, write_bytes
+from histobridge.support.records import read_record
 
 if TYPE_CHECKING:
     import torch

@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 
 from histobridge.errors import InputError
-from histobridge.raster.grid import Pixels
-from histobridge.threads import core_count
+from histobridge.support.arrays import Array
+from histobridge.support.parallel import core_count
 
 # One tile per core is fastest, but each takes its own memory. More cores share the tiles.
 _MOST_TILES_AT_ONCE = 3
@@ -44,11 +44,11 @@ class OnnxRuntime:
             self._idle.put(session)
         self.inputs = {each.name: each for each in sessions[0].get_inputs()}
 
-    def logits(self, image: Pixels, *contexts: Pixels) -> Pixels:
+    def logits(self, image: Array, *contexts: Array) -> Array:
         feed = graph_inputs([view[None] for view in (image, *contexts)])
         return self.run({name: feed[name] for name in self.inputs})[0]
 
-    def run(self, feed: dict[str, Pixels]) -> Pixels:
+    def run(self, feed: dict[str, Array]) -> Array:
         """The graph's first output."""
         session = self._idle.get()
         try:
@@ -61,7 +61,7 @@ def input_names(count: int) -> list[str]:
     return ["image", *(f"context{index}" for index in range(1, count))]
 
 
-def graph_inputs(batches: list[Pixels]) -> dict[str, Pixels]:
+def graph_inputs(batches: list[Array]) -> dict[str, Array]:
     """From N×H×W×channels bytes, the image and then its contexts, to what our graphs take."""
     return {
         name: np.multiply(batch.transpose(0, 3, 1, 2), 1 / 255, dtype=np.float32, order="C")

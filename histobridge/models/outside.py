@@ -10,10 +10,9 @@ import cv2
 import msgspec
 import numpy as np
 
-from histobridge.annotations import PALETTE, Color, class_key
+from histobridge.annotations import PALETTE, Color
+from histobridge.classes import class_key
 from histobridge.errors import InputError
-from histobridge.files import files_in
-from histobridge.formats.text import read_utf8
 from histobridge.models.card import (
     FORMAT_VERSION,
     ONLY_NETWORK,
@@ -22,9 +21,11 @@ from histobridge.models.card import (
     NetworkCard,
 )
 from histobridge.models.onnx_runtime import OnnxRuntime
-from histobridge.objects.cleanup_settings import Cleanup, CleanupGroup
-from histobridge.raster.grid import Pixels
-from histobridge.records import check_version
+from histobridge.objects.settings import Cleanup, CleanupGroup
+from histobridge.support.arrays import Array
+from histobridge.support.files import files_in
+from histobridge.support.records import check_version
+from histobridge.support.text import read_utf8
 
 _FIX = "Correct it; docs/own-model.md lists the fields"
 _TYPES = {"tensor(float)": np.float32, "tensor(float16)": np.float16, "tensor(uint8)": np.uint8}
@@ -126,7 +127,7 @@ class _OutsideRuntime:
         in_range = trial.min() >= 0 and trial.max() <= 1
         self._is_logits = self._given.output == "logits" or not (self._given.output or in_range)
 
-    def logits(self, image: Pixels, *contexts: Pixels) -> Pixels:
+    def logits(self, image: Array, *contexts: Array) -> Array:
         for axis, side in enumerate(self._fixed):
             if side and image.shape[axis] > side:
                 return self._in_windows(image, axis, side)
@@ -141,7 +142,7 @@ class _OutsideRuntime:
         answer = np.where(answer == answer.max(axis=0), answer, -50)
         return np.concatenate([np.zeros_like(answer[:1]), answer])
 
-    def _in_windows(self, image: Pixels, axis: int, side: int) -> Pixels:
+    def _in_windows(self, image: Array, axis: int, side: int) -> Array:
         """For a graph of a fixed size: windows that overlap, each trusted in its middle."""
         length, margin = image.shape[axis], min(self._given.margin, side // 4)
         starts = np.array([*range(0, length - side, side - 2 * margin), length - side])
@@ -154,7 +155,7 @@ class _OutsideRuntime:
         ]
         return np.concatenate(pieces, axis + 1)
 
-    def _answer(self, image: Pixels) -> Pixels:
+    def _answer(self, image: Array) -> Array:
         (height, width), given = image.shape[:2], self._given
         sides = [
             fixed or side + -side % given.stride
@@ -174,7 +175,7 @@ class _OutsideRuntime:
             raise InputError(self._model.graph, cause, "Set its stride in model.json") from error
         return self._as_channels(answer, sides)[:, :height, :width]
 
-    def _as_channels(self, answer: Pixels, sides: list[int]) -> Pixels:
+    def _as_channels(self, answer: Array, sides: list[int]) -> Array:
         count = len(self._given.classes)
         answer = answer[None] if answer.ndim == 2 else answer
         if answer.ndim == 3 and answer.shape[2] <= count + 1 < answer.shape[0]:

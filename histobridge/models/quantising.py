@@ -6,10 +6,10 @@ from pathlib import Path
 from types import SimpleNamespace
 
 from histobridge.models.onnx_runtime import graph_inputs, import_onnxruntime
-from histobridge.raster.grid import Pixels
+from histobridge.support.arrays import Array
 
 
-def quantise(graph: Path, out: Path, batches: Iterable[list[Pixels]]) -> None:
+def quantise(graph: Path, out: Path, batches: Iterable[list[Array]]) -> None:
     """The batches, each an image and its contexts, set the range of every layer's output."""
     import_onnxruntime()
     import onnx

@@ -5,7 +5,7 @@ from typing import Protocol
 from histobridge.errors import HistobridgeError
 from histobridge.models.card import ONLY_NETWORK
 from histobridge.models.folder import Model
-from histobridge.raster.grid import Pixels
+from histobridge.support.arrays import Array
 
 
 class Runtime(Protocol):
@@ -14,13 +14,13 @@ class Runtime(Protocol):
     tile_scale: float
     """The side of a tile that suits it, as a share of the network's own."""
 
-    def logits(self, image: Pixels, *contexts: Pixels) -> Pixels:
+    def logits(self, image: Array, *contexts: Array) -> Array:
         """From H×W×channels bytes to C×H×W floats."""
 
 
 class TileTooLargeError(HistobridgeError):
     def __str__(self) -> str:
-        return "Even the smallest tile does not fit the GPU's memory. Use --device cpu."
+        return 'Even the smallest tile does not fit the GPU\'s memory. Use `device="cpu"`.'
 
 
 def open_runtimes(model: Model, device: str, *, int8: bool = True) -> dict[str, Runtime]:

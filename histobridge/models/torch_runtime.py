@@ -7,10 +7,10 @@ import numpy as np
 import torch
 
 from histobridge.models.runtimes import TileTooLargeError
-from histobridge.raster.grid import Pixels
-from histobridge.threads import core_count
+from histobridge.support.arrays import Array
+from histobridge.support.parallel import core_count
 
-_Call = tuple[tuple[Pixels, ...], Future[Pixels]]
+_Call = tuple[tuple[Array, ...], Future[Array]]
 
 
 class TorchRuntime:
@@ -26,8 +26,8 @@ class TorchRuntime:
         self.tile_scale = 1.0 if on_gpu else 0.5
         self.batch = 8
 
-    def logits(self, image: Pixels, *contexts: Pixels) -> Pixels:
-        answer: Future[Pixels] = Future()
+    def logits(self, image: Array, *contexts: Array) -> Array:
+        answer: Future[Array] = Future()
         with self._queueing:
             self._waiting.append(((image, *contexts), answer))
         with self._busy:
@@ -49,7 +49,7 @@ class TorchRuntime:
         with self._queueing:
             self._waiting = [call for call in self._waiting if not call[1].done()]
 
-    def _forward(self, calls: list[_Call]) -> Pixels:
+    def _forward(self, calls: list[_Call]) -> Array:
         inputs = [np.stack(views) for views in zip(*(views for views, _ in calls), strict=True)]
         with torch.inference_mode(), mixed_precision(self._device):
             logits = self._network(*(to_batch(torch.from_numpy(x), self._device) for x in inputs))

@@ -9,19 +9,20 @@ import numpy as np
 import shapely
 
 from histobridge.errors import UsageError
-from histobridge.groups import touching_groups
-from histobridge.objects.cleanup_settings import Cleanup
-from histobridge.objects.splitting import split, split_by_class
-from histobridge.raster.grid import Geometries, Grid, Pixels, Window, content_window, is_uniform
-from histobridge.raster.rasterizing import PolygonRaster
-from histobridge.raster.tracing import TILE, trace
+from histobridge.geometry import Geometries, touching_groups
+from histobridge.objects.settings import Cleanup
+from histobridge.objects.split import split, split_by_class
+from histobridge.raster.grid import Grid, Window, content_window, is_uniform
+from histobridge.raster.rasterize import PolygonRaster
+from histobridge.raster.trace import TILE, trace
+from histobridge.support.arrays import Array
 
 # Far above any real use; a disk's cost grows with the square of its radius.
 MAX_RADIUS_PIXELS = 256
 
 
 def clean(
-    regions: Geometries, values: Pixels, steps: Cleanup, grid: Grid, tile: int = TILE
+    regions: Geometries, values: Array, steps: Cleanup, grid: Grid, tile: int = TILE
 ) -> Geometries:
     """Objects from the union of traced regions. All are in the pixels of `grid`."""
     mpp = grid.mpp or 1.0
@@ -86,7 +87,7 @@ def _filtered(
     return trace(_Morphology(grid, PolygonRaster(polygons, 1, grid), operation, radius), tile)[0]
 
 
-def disk(radius: int) -> Pixels:
+def disk(radius: int) -> Array:
     y, x = np.ogrid[-radius : radius + 1, -radius : radius + 1]
     return (x * x + y * y <= radius * radius).astype(np.uint8)
 
@@ -100,7 +101,7 @@ class _Morphology:
     operation: int
     radius: int
 
-    def read(self, window: Window) -> Pixels:
+    def read(self, window: Window) -> Array:
         context = window.grown(2 * self.radius).intersection(self.grid.window)
         mask = self.source.read(context)
         if not is_uniform(mask):

@@ -1,1 +1,1 @@
-"""Slides, masks and rasterised polygons, all read by window."""
+"""Pixel grids, tiles, and the two directions between polygons and pixels."""

@@ -9,10 +9,9 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 import shapely
-from numpy.typing import NDArray
 
-Pixels = NDArray[Any]
-Geometries = NDArray[np.object_]
+from histobridge.geometry import Geometries
+from histobridge.support.arrays import Array
 
 
 class Window(NamedTuple):
@@ -128,19 +127,19 @@ class Raster(Protocol):
     @property
     def grid(self) -> Grid: ...
 
-    def read(self, window: Window) -> Pixels: ...
+    def read(self, window: Window) -> Array: ...
 
 
-def uniform(window: Window, value: Any) -> Pixels:
+def uniform(window: Window, value: Any) -> Array:
     """A window of one value that takes no memory, and that `is_uniform` tells at no cost."""
     return np.broadcast_to(value, (*window.shape, *np.shape(value)))
 
 
-def is_uniform(pixels: Pixels) -> bool:
+def is_uniform(pixels: Array) -> bool:
     return pixels.strides[:2] == (0, 0)
 
 
-def mosaic(window: Window, pieces: list[tuple[Window, Pixels]], fill: Any) -> Pixels:
+def mosaic(window: Window, pieces: list[tuple[Window, Array]], fill: Any) -> Array:
     """Assemble a window from pieces that do not overlap. The result may be read-only."""
     parts = [(place.intersection(window), place, pixels) for place, pixels in pieces]
     parts = [part for part in parts if part[0].area]
@@ -161,7 +160,7 @@ def mosaic(window: Window, pieces: list[tuple[Window, Pixels]], fill: Any) -> Pi
     return result
 
 
-def content_window(mask: Pixels) -> Window:
+def content_window(mask: Array) -> Window:
     """The smallest window that holds every non-zero pixel."""
     rows = np.flatnonzero(mask.any(axis=1))
     if not len(rows):

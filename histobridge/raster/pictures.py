@@ -9,14 +9,15 @@ import simplejpeg
 from PIL import Image, ImageDraw, ImageFont
 
 from histobridge.annotations import Annotations, Color
-from histobridge.formats.geometry import batches
-from histobridge.raster.grid import Geometries, Grid, Pixels, Window
+from histobridge.geometry import Geometries
+from histobridge.raster.grid import Grid, Window
+from histobridge.support.arrays import Array, batches
 
 _FRACTION_BITS = 3
 
 
 def draw_outlines(
-    image: Pixels, grid: Grid, window: Window, geometries: Geometries, color: Color, width: int = 1
+    image: Array, grid: Grid, window: Window, geometries: Geometries, color: Color, width: int = 1
 ) -> None:
     """Draw in place on the pixels of `window`. The geometries are in slide pixels."""
     for rows in batches(len(geometries)):
@@ -29,14 +30,14 @@ def draw_outlines(
 
 
 def draw_classes(
-    image: Pixels, grid: Grid, window: Window, annotations: Annotations, width: int = 1
+    image: Array, grid: Grid, window: Window, annotations: Annotations, width: int = 1
 ) -> None:
     for name in annotations.class_names:
         geometries = annotations.geometries[annotations.classes == name]
         draw_outlines(image, grid, window, geometries, annotations.color_of(name), width)
 
 
-def with_legend(image: Pixels, entries: Mapping[str, Color]) -> Pixels:
+def with_legend(image: Array, entries: Mapping[str, Color]) -> Array:
     """The image above a white strip that names each colour."""
     line = 22
     strip = Image.new("RGB", (max(image.shape[1], 320), line * len(entries) + 8), "white")
@@ -48,5 +49,5 @@ def with_legend(image: Pixels, entries: Mapping[str, Color]) -> Pixels:
     return np.vstack([np.pad(image, padding, constant_values=255), np.asarray(strip)])
 
 
-def to_jpeg(image: Pixels, quality: int = 85) -> bytes:
+def to_jpeg(image: Array, quality: int = 85) -> bytes:
     return simplejpeg.encode_jpeg(np.ascontiguousarray(image), quality, colorsubsampling="420")

@@ -10,29 +10,27 @@ from typing import TYPE_CHECKING
 
 import msgspec
 
-from histobridge.annotations import as_names
 from histobridge.errors import HistobridgeError, OutputError, UsageError
-from histobridge.files import StrPath, digest
-from histobridge.locking import exclusive
+from histobridge.masks.labels import names_class
 from histobridge.models.folder import Model, load_model
-from histobridge.objects.cleanup_settings import Cleanup, CleanupRequest, as_request
-from histobridge.raster.regions import names_class
-from histobridge.raster.slides import find_slides, slide_info
-from histobridge.report.sclerosis import Scoring
-from histobridge.results import ModelSummary, RunRecord
-from histobridge.segmentation.exports import (
-    EXPORTS,
-)
-from histobridge.segmentation.ledger import Ledger
-from histobridge.segmentation.one_slide import Settings
+from histobridge.objects.settings import Cleanup, CleanupRequest, as_request
+from histobridge.results.exports import EXPORTS
+from histobridge.results.folder import ModelSummary, RunRecord
+from histobridge.results.ledger import Ledger
+from histobridge.results.sclerosis import Scoring
+from histobridge.results.tables import write_summaries
 from histobridge.segmentation.prediction import Tiling
 from histobridge.segmentation.run import Run, SegmentResult
-from histobridge.segmentation.summaries import write_summaries
-from histobridge.segmentation.worker import Worker
-from histobridge.slide_info import SlideInfo, check_given_mpp
+from histobridge.segmentation.slide import Settings, Worker
+from histobridge.slides.discovery import find_slides
+from histobridge.slides.info import SlideInfo, check_given_mpp
+from histobridge.slides.slide import slide_info
+from histobridge.support.files import StrPath, digest
+from histobridge.support.locking import exclusive
+from histobridge.support.text import as_names
 
 if TYPE_CHECKING:
-    from histobridge.formats.into import Target
+    from histobridge.results.into import Target
 
 
 def segment(
@@ -64,11 +62,11 @@ def segment(
     """
     wanted = {"geojson", *(name.lower() for name in as_names(exports))}
     if unknown := wanted - set(EXPORTS):
-        raise UsageError(f"--export takes {', '.join(EXPORTS)}, not '{min(unknown)}'.")
+        raise UsageError(f"`exports` takes {', '.join(EXPORTS)}, not '{min(unknown)}'.")
     limits = {
-        "--tile": (tile, 32, 8192),
-        "--margin": (margin, 0, 1024),
-        "--sections": (sections, 1, 1000),
+        "`tile`": (tile, 32, 8192),
+        "`margin`": (margin, 0, 1024),
+        "`sections`": (sections, 1, 1000),
     }
     for flag, (value, low, high) in limits.items():
         if value is not None and not low <= value <= high:
@@ -76,7 +74,7 @@ def segment(
     model = model if isinstance(model, Model) else load_model(model)
     paths, out = find_slides(slides), Path(out)
     if out.is_file():
-        raise OutputError(out, "this is a file", "Give --out a folder")
+        raise OutputError(out, "this is a file", "Give `out` a folder")
     scoring = scoring or Scoring()
     scoring.classes_among(model.classes)  # a mistyped class fails now, not after segmenting
     groups = as_request(cleanup).groups(model.classes, model.card.cleanup)
@@ -109,7 +107,7 @@ def _readable(paths: list[Path]) -> Iterator[SlideInfo]:
 def _checked_target(
     into: StrPath, slides: list[SlideInfo], path_map: Mapping[str, str] | None
 ) -> Target:
-    from histobridge.formats.into import open_target
+    from histobridge.results.into import open_target
 
     target = open_target(into, path_map=path_map)
     for slide in slides:

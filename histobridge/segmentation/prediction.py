@@ -9,14 +9,15 @@ from itertools import accumulate
 
 import numpy as np
 
+from histobridge.geometry import Geometries
 from histobridge.models.card import NetworkCard
 from histobridge.models.runtimes import Runtime, TileTooLargeError
-from histobridge.progress import progress
-from histobridge.raster.grid import Geometries, Pixels, Raster, Window
-from histobridge.raster.rasterizing import PolygonRaster, touched_pixels
-from histobridge.raster.scheduler import fit_tiles
-from histobridge.raster.store import TileStore
-from histobridge.threads import map_ahead
+from histobridge.raster.grid import Raster, Window
+from histobridge.raster.rasterize import PolygonRaster, touched_pixels
+from histobridge.raster.tiles import TileStore, fit_tiles
+from histobridge.support.arrays import Array
+from histobridge.support.parallel import map_ahead
+from histobridge.support.progress import progress
 
 # Tiles are fitted to the tissue in steps of this many pixels, or of the network's stride.
 _CELL = 32
@@ -38,7 +39,7 @@ def predict(
     network: NetworkCard,
     runtime: Runtime,
     tiling: Tiling,
-    encode: Callable[[Pixels, Pixels], Pixels | None],
+    encode: Callable[[Array, Array], Array | None],
     store: TileStore,
 ) -> None:
     """Fill `store` inside `area`, which is in slide pixels, except where it is finished.
@@ -64,7 +65,7 @@ def predict(
     tiles.sort(key=lambda tile: tile.area < (longest * cell) ** 2 / 2)
     inside = PolygonRaster(area, 1, grid)
 
-    def logits_of(tile: Window) -> Pixels:
+    def logits_of(tile: Window) -> Array:
         padded = tile.grown(margin).intersection(grid.window)
         windows = [padded, *network.context_windows(padded)]
         try:
@@ -88,7 +89,7 @@ def predict(
             update(done)
 
 
-def foreground_probabilities(logits: Pixels, allowed: Pixels) -> Pixels | None:
+def foreground_probabilities(logits: Array, allowed: Array) -> Array | None:
     """A pixel is foreground when the other channels together outweigh the background."""
     others = len(logits) - 1
     # Most pixels are ruled out without an exponential.

@@ -7,12 +7,11 @@ from pathlib import Path
 
 import numpy as np
 
+from histobridge.geometry import Geometries
 from histobridge.models.card import ONLY_NETWORK, ModelCard, aggregator_name, expert_name
 from histobridge.models.runtimes import Runtime
-from histobridge.raster.corrections import CorrectedSlide
-from histobridge.raster.grid import Geometries, Grid, Pixels, Raster
-from histobridge.raster.levels import Cached, TileCache
-from histobridge.raster.store import TileStore
+from histobridge.raster.grid import Grid, Raster
+from histobridge.raster.tiles import Cached, TileCache, TileStore
 from histobridge.segmentation.prediction import Tiling, foreground_probabilities, predict
 from histobridge.segmentation.structures import (
     Structures,
@@ -21,6 +20,8 @@ from histobridge.segmentation.structures import (
     confident_pixels,
     most_probable,
 )
+from histobridge.slides.color import CorrectedSlide
+from histobridge.support.arrays import Array
 
 
 @dataclass(frozen=True)
@@ -88,14 +89,14 @@ class _Aggregators:
         self._runtimes = runtimes
         self.workers, self.tile_scale = runtimes[0].workers, runtimes[0].tile_scale
 
-    def logits(self, image: Pixels, *contexts: Pixels) -> Pixels:
+    def logits(self, image: Array, *contexts: Array) -> Array:
         pairs = (each.logits(image[..., [0, 1, 2, 3 + i]]) for i, each in enumerate(self._runtimes))
         odds = [pair[1] - pair[0] for pair in pairs]
         # A single class has no network for the background: it wins above 0.5.
         return np.stack(odds if len(odds) > 1 else [np.zeros_like(odds[0]), *odds])
 
 
-def _winners(logits: Pixels, allowed: Pixels) -> Pixels:
+def _winners(logits: Array, allowed: Array) -> Array:
     labels, best = most_probable(logits)
     byte = ((best * 255 + 0.5) * allowed).astype(np.uint8)
     return np.dstack([byte * (labels == value) for value in range(1, len(logits))])

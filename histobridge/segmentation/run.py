@@ -15,23 +15,21 @@ from typing import TYPE_CHECKING
 import shapely
 
 from histobridge.annotations import Annotations
-from histobridge.cluster import each_slide
 from histobridge.errors import FileError, InputError, OutputError
-from histobridge.files import StrPath
 from histobridge.formats import annotation_file_for, read_annotations
-from histobridge.progress import track
-from histobridge.raster.labels import Labels
-from histobridge.raster.regions import names_class, resolve_roi
-from histobridge.raster.slides import open_slide
-from histobridge.results import UNFINISHED_FOLDER, Results, SlideOutcome
-from histobridge.segmentation.exports import for_review, missing_exports, write_exports
-from histobridge.segmentation.ledger import Ledger
-from histobridge.segmentation.one_slide import Segmentation
-from histobridge.segmentation.worker import Worker, close_model
-from histobridge.slide_info import GIVEN_MPP, SlideInfo
+from histobridge.masks.labels import Labels, names_class, resolve_roi
+from histobridge.results.exports import for_review, missing_exports, write_exports
+from histobridge.results.folder import UNFINISHED_FOLDER, Results, SlideOutcome
+from histobridge.results.ledger import Ledger
+from histobridge.segmentation.slide import Segmentation, Worker, close_model
+from histobridge.slides.info import GIVEN_MPP, SlideInfo
+from histobridge.slides.slide import open_slide
+from histobridge.support.files import StrPath
+from histobridge.support.parallel import each_slide
+from histobridge.support.progress import track
 
 if TYPE_CHECKING:
-    from histobridge.formats.into import Target
+    from histobridge.results.into import Target
 
 log = logging.getLogger(__name__)
 
@@ -120,7 +118,7 @@ class Run:
         if not is_new and (entry.mpp != slide.info.mpp or entry.region not in (None, outline)):
             change = "region of interest" if entry.mpp == slide.info.mpp else GIVEN_MPP
             cause = f"it was segmented with another {change}"
-            raise OutputError(path, cause, "Choose another --out, or pass --force")
+            raise OutputError(path, cause, "Choose another `out`, or pass `force=True`")
         entry.mpp, entry.mpp_source, entry.region = slide.info.mpp, source, outline
         lacking = missing_exports(ledger, entry, self.exports) & {"geojson", "mask"}
         return _Slide(entry, slide.info, region, is_new, is_new or bool(lacking))
@@ -176,5 +174,5 @@ class Run:
         region = Labels.of(Annotations.of() if drawn is None else drawn, roi=roi).region
         if region is None:
             cause = f"no annotation file beside it has a region of the class '{roi}'"
-            raise InputError(slide.path, cause, "Give --roi a file, or a folder of files")
+            raise InputError(slide.path, cause, "Give `roi` a file, or a folder of files")
         return region

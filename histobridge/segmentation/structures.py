@@ -11,13 +11,13 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from histobridge.groups import group_roots
 from histobridge.models.card import SizeWeighting
-from histobridge.raster.grid import Grid, Pixels, Raster, Window, is_uniform, mosaic, uniform
-from histobridge.threads import map_ahead
+from histobridge.raster.grid import Grid, Raster, Window, is_uniform, mosaic, uniform
+from histobridge.support.arrays import Array, group_roots
+from histobridge.support.parallel import map_ahead
 
 
-def size_weights(area: Pixels, weighting: SizeWeighting, level: int) -> Pixels:
+def size_weights(area: Array, weighting: SizeWeighting, level: int) -> Array:
     """Equation 2: a band between two sigmoids. Over all levels the weights sum to 1."""
     edges = [-np.inf, *weighting.thresholds, np.inf]
     lower, upper = (
@@ -26,14 +26,14 @@ def size_weights(area: Pixels, weighting: SizeWeighting, level: int) -> Pixels:
     return (lower - upper) / 2
 
 
-def confident_pixels(logits: Pixels, allowed: Pixels) -> Pixels:
+def confident_pixels(logits: Array, allowed: Array) -> Array:
     """Two bytes for each pixel: one more than the class that is above 0.5, and its probability."""
     labels, best = most_probable(logits)
     sure = allowed & (best > 0.5)
     return np.dstack([(labels + 1) * sure, (best * 255 + 0.5) * sure]).astype(np.uint8)
 
 
-def most_probable(logits: Pixels) -> tuple[Pixels, Pixels]:
+def most_probable(logits: Array) -> tuple[Array, Array]:
     top = logits.max(axis=0)
     labels = np.zeros(top.shape, np.uint8)
     for channel in range(1, len(logits)):
@@ -51,10 +51,10 @@ class Structures:
         self.grid, self._source, self._tile = source.grid, source, tile
         self._first: dict[Window, int] = {}
         cells = list(self.grid.window.cells(tile, tile))
-        areas: list[Pixels] = [np.zeros(1)]
+        areas: list[Array] = [np.zeros(1)]
         links = [np.zeros((2, 0), int)]
         # Each cell leaves its last row and column, as class and number, for its neighbours.
-        waiting: dict[tuple[int, int, int], Pixels] = {}
+        waiting: dict[tuple[int, int, int], Array] = {}
         total = 0
         for cell, (pixels, numbers, count) in zip(
             cells, map_ahead(self._numbered, cells), strict=True
@@ -77,7 +77,7 @@ class Structures:
         whole = np.bincount(roots, np.concatenate(areas))[roots]
         self._areas = (whole * (self.grid.mpp or 1) ** 2).astype(np.float32)
 
-    def read(self, window: Window) -> Pixels:
+    def read(self, window: Window) -> Array:
         pieces = []
         for cell in window.intersection(self.grid.window).cells(self._tile, self._tile):
             pixels, numbers, count = self._numbered(cell)
@@ -88,7 +88,7 @@ class Structures:
                 )
         return mosaic(window, pieces, np.zeros(3, np.float32))
 
-    def _numbered(self, cell: Window) -> tuple[Pixels, Pixels, int]:
+    def _numbered(self, cell: Window) -> tuple[Array, Array, int]:
         pixels = self._source.read(cell)
         if is_uniform(pixels) and not pixels[0, 0, 0]:
             return pixels, uniform(cell, 0), 0
@@ -111,7 +111,7 @@ class WeightedMaps:
     """`Structures`, the finest first, on grids that are whole multiples of `grid`."""
     weightings: Mapping[int, SizeWeighting]
 
-    def read(self, window: Window) -> Pixels:
+    def read(self, window: Window) -> Array:
         total = np.zeros((len(self.weightings), *window.shape), np.float32)
         for level, expert in enumerate(self.experts):
             factor = round(expert.grid.downsample / self.grid.downsample)
@@ -138,5 +138,5 @@ class WithMaps:
     maps: Raster
     channels: slice
 
-    def read(self, window: Window) -> Pixels:
+    def read(self, window: Window) -> Array:
         return np.dstack([self.image.read(window), self.maps.read(window)[..., self.channels]])

@@ -9,16 +9,17 @@ import numpy as np
 import shapely
 
 from histobridge.annotations import Annotations
-from histobridge.files import write_bytes
 from histobridge.formats import write_annotations
-from histobridge.formats.geometry import batches
-from histobridge.raster.grid import Geometries
-from histobridge.raster.labels import IGNORE_CLASS, REGION_CLASS, Labels
-from histobridge.raster.masks import BACKGROUND, IGNORED, Legend, write_mask
+from histobridge.geometry import Geometries
+from histobridge.masks.files import IGNORED, Legend, write_mask
+from histobridge.masks.labels import Labels
 from histobridge.raster.pictures import draw_classes, to_jpeg, with_legend
-from histobridge.raster.slides import Slide, open_slide
-from histobridge.raster.tissue import find_sections, find_tissue
-from histobridge.study.manifest import EXCLUDED_CLASS, Study, StudySlide
+from histobridge.roles import EXCLUDED_CLASS, IGNORE_CLASS, REGION_CLASS
+from histobridge.slides.slide import Slide, open_slide
+from histobridge.slides.tissue import find_sections, find_tissue
+from histobridge.study.manifest import Study, StudySlide
+from histobridge.support.arrays import batches
+from histobridge.support.files import write_bytes
 
 _PREVIEW_SIDE = 1600
 _MOST_ON_GLASS = 0.05
@@ -43,10 +44,6 @@ def labels_digest(labels: Labels, *settings: object) -> str:
     return digest.hexdigest()[:32]
 
 
-def unannotated_value(entry: StudySlide) -> int:
-    return IGNORED if entry.unannotated == "sparse" else BACKGROUND
-
-
 def write_entry(study: Study, addition: Addition, mpp: float | None) -> tuple[StudySlide, str]:
     """Write the slide's files. Return its whole entry, and what became of unannotated tissue."""
     entry, objects = addition.entry, addition.labels.objects
@@ -62,7 +59,7 @@ def _write_files(
     study: Study, entry: StudySlide, slide: Slide, labels: Labels, source: Path, mpp: float | None
 ) -> str:
     sections = find_sections(find_tissue(slide), entry.mpp)
-    rule = "Unannotated tissue is ignored (--sparse)."
+    rule = "Unannotated tissue is ignored (`sparse`)."
     if entry.unannotated == "roi":
         rule = "Unannotated tissue is background in the region of interest, and ignored outside."
     elif entry.unannotated == "sections":
@@ -79,9 +76,7 @@ def _write_files(
         rule += " Objects lie on what looks like glass, so no glass will be skipped."
     labels = replace(labels, objects=replace(labels.objects, colors=study.manifest.colors))
     grid = slide.grid(mpp)
-    raster = labels.raster(
-        grid, study.values, rank=entry.rank, unannotated=unannotated_value(entry)
-    )
+    raster = labels.raster(grid, study.values, rank=entry.rank, unannotated=entry.unannotated_value)
     legend = Legend.of(study.values, labels.objects, grid, slide.info)
     write_mask(
         raster, study.mask_path(entry), legend, source=source if len(labels.objects) else None
@@ -124,7 +119,7 @@ def _preview(study: Study, entry: StudySlide, slide: Slide, labels: Labels) -> b
         if len(labels.unknown) or entry.unannotated == "sparse"
         else replace(labels, objects=labels.objects[:0])
     )
-    mask = around.raster(grid, study.values, unannotated=unannotated_value(entry)).read(grid.window)
+    mask = around.raster(grid, study.values, unannotated=entry.unannotated_value).read(grid.window)
     np.copyto(image, image // 2 + np.uint8(_SHADE[0] // 2), where=(mask == IGNORED)[..., None])
     draw_classes(image, grid, grid.window, labels.objects)
     names = {

@@ -10,12 +10,10 @@ import shapely
 
 from histobridge.annotations import PALETTE, Annotations
 from histobridge.errors import UsageError
-from histobridge.files import MASK_ENDING, StrPath
 from histobridge.formats import rename_classes
-from histobridge.raster.labels import ONLY_CLASS, REGION_CLASS
-from histobridge.raster.masks import MASK_SUFFIXES, MaskFile
-from histobridge.raster.vectorizing import meaning_of_255, on_slide, trace_mask
-from histobridge.slide_info import SlideInfo
+from histobridge.masks.files import MASK_SUFFIXES, MaskFile, meaning_of_255, on_slide, trace_mask
+from histobridge.roles import ONLY_CLASS, REGION_CLASS
+from histobridge.slides.info import SlideInfo
 from histobridge.study.importing import add_to_study
 from histobridge.study.manifest import MANIFEST, open_study
 from histobridge.study.sources import (
@@ -25,6 +23,7 @@ from histobridge.study.sources import (
     paired_sources,
     require_any,
 )
+from histobridge.support.files import MASK_ENDING, StrPath
 
 log = logging.getLogger(__name__)
 
@@ -47,7 +46,7 @@ def import_masks(
 
     def read(path: Path, image: SlideInfo) -> Annotations:
         if path.samefile(image.path):
-            raise UsageError("--labels must be another folder than that of the images.")
+            raise UsageError("`labels` must be another folder than that of the images.")
         with MaskFile(path, image) as mask:
             traced = on_slide(trace_mask(mask, instances=instances, zero="0" in named), mask)
         # A map labels every pixel, so all that it leaves at 0 is background.

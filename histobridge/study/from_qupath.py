@@ -11,12 +11,12 @@ import numpy as np
 import shapely
 
 from histobridge.annotations import Annotations
+from histobridge.classes import has_class
 from histobridge.errors import InputError
-from histobridge.files import StrPath, as_paths
 from histobridge.formats import read_annotations
 from histobridge.formats.qupath import ProjectEntry, project_file, read_project
-from histobridge.raster.labels import REGION_CLASS, has_class
-from histobridge.slide_info import SlideInfo
+from histobridge.roles import REGION_CLASS
+from histobridge.slides.info import SlideInfo
 from histobridge.study.importing import add_to_study
 from histobridge.study.sources import (
     ImportOptions,
@@ -26,6 +26,7 @@ from histobridge.study.sources import (
     paired_sources,
     require_any,
 )
+from histobridge.support.files import StrPath, as_paths
 
 _SUFFIXES = (".geojson", ".qpdata", ".json")
 
@@ -81,7 +82,7 @@ def import_qupath(
     if loose := [path for path in paths if not project_file(path)]:
         found += paired_sources(loose, annotations, _SUFFIXES, read_file, result)
     loaded = load_sources(found, settings, result)
-    fix = "Save the images in QuPath" + ("" if detections else ", or pass --detections")
+    fix = "Save the images in QuPath" + ("" if detections else ", or pass `detections=True`")
     require_any(loaded, paths[0], result, fix)
     return add_to_study(loaded, out, settings, result)
 
@@ -99,7 +100,7 @@ def _by_slide(entries: list[ProjectEntry], result: ImportResult) -> list[list[Pr
                     continue
                 cause = f"the image of '{entry.name}' was not found at {entry.uri}"
                 raise InputError(
-                    entry.project, cause, "Pass --slides with its folder, or --path-map"
+                    entry.project, cause, "Pass `slides` with its folder, or `path_map`"
                 )
         else:
             same = groups[entry.slide_path]
@@ -126,7 +127,7 @@ def _chosen(objects: Annotations, detections: bool, kept_roles: list[str]) -> An
     drawn = np.isin(objects.kinds, ["annotation", "tma_core"])
     if not detections:
         left_out = int((~drawn & ~objects.predicted).sum())
-        notes = [f"Left out {left_out} detection(s); --detections imports them."] * bool(left_out)
+        notes = [f"Left out {left_out} detection(s); `detections` imports them."] * bool(left_out)
         return objects[drawn | objects.predicted].with_notes(*notes)
     has_role = has_class(objects, kept_roles) | np.array(
         [n.endswith("*") for n in objects.classes], bool
@@ -142,5 +143,5 @@ def _chosen(objects: Annotations, detections: bool, kept_roles: list[str]) -> An
     if has_class(objects, [REGION_CLASS]).any():
         regions = regions[:0]
     left_out = int((drawn & ~has_role).sum()) - len(regions)
-    notes = [f"Left out {left_out} annotation(s), since --detections was given."] * bool(left_out)
+    notes = [f"Left out {left_out} annotation(s), since `detections` was given."] * bool(left_out)
     return Annotations.concatenate([objects[~drawn | has_role], regions]).with_notes(*notes)

@@ -10,18 +10,18 @@ from msgspec import structs
 
 from histobridge.annotations import Annotations
 from histobridge.errors import InputError
-from histobridge.files import StrPath
-from histobridge.formats.geometry import areas_only
-from histobridge.raster.grid import Geometries
-from histobridge.raster.labels import IGNORE_CLASS, REGION_CLASS, Labels, same_as
-from histobridge.results import SlideOutcome
-from histobridge.slide_info import SlideInfo
+from histobridge.geometry import Geometries, areas_only, same_as
+from histobridge.masks.labels import Labels
+from histobridge.results.folder import SlideOutcome
+from histobridge.roles import IGNORE_CLASS, REGION_CLASS
+from histobridge.slides.info import SlideInfo
 from histobridge.study.entries import Addition
 from histobridge.study.importing import describe, editing, label_slides, store
 from histobridge.study.manifest import Study, StudySlide
 from histobridge.study.merging import merged_labels
-from histobridge.study.patients import patient_finder
 from histobridge.study.sources import ImportOptions, ImportResult, Loaded
+from histobridge.study.splits import patient_finder
+from histobridge.support.files import StrPath
 
 log = logging.getLogger(__name__)
 
@@ -68,7 +68,7 @@ def add_reviews(
                 entry.patient = entry.patient or patient_of(each.info.path)
                 if not (earlier or entry.patient) and any(s.patient for s in study.slides):
                     cause = "the study is split by patient, but this slide has none"
-                    raise InputError(each.info.path, cause, "Pass --patients or --patient-pattern")
+                    raise InputError(each.info.path, cause, "Pass `patients` or `patient_pattern`")
                 additions.append(Addition(entry, each.info.path, each.origin, labels))
         store(study, additions, options, result, may_hold_out=was_empty)
     return result

@@ -4,17 +4,15 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from histobridge.files import StrPath, as_paths, atomic_output, check_output
 from histobridge.formats import rename_classes
-from histobridge.formats.tables import write_table
-from histobridge.study.importing import add_to_study
-from histobridge.study.layers import (
+from histobridge.study.class_table import (
     HEADER,
     ClassTable,
     check_layers_agree,
     layer_rows,
     unnamed_layers,
 )
+from histobridge.study.importing import add_to_study
 from histobridge.study.manifest import MANIFEST, open_study
 from histobridge.study.sources import (
     ImportOptions,
@@ -25,6 +23,8 @@ from histobridge.study.sources import (
     paired_sources,
     require_any,
 )
+from histobridge.support.files import StrPath, as_paths, atomic_output, check_output
+from histobridge.support.tables import write_table
 
 _SUFFIXES = (".xml", ".annotations", ".ndpa")
 

@@ -7,21 +7,23 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from histobridge.annotations import PALETTE, Annotations, class_key
-from histobridge.cluster import each_slide
+from histobridge.annotations import PALETTE, Annotations
+from histobridge.classes import check_classes, class_key
 from histobridge.errors import FileError, InputError, OutputError, UsageError
-from histobridge.files import StrPath, atomic_output, check_output, sweep_partial_files
 from histobridge.formats import rename_classes
-from histobridge.locking import exclusive
-from histobridge.progress import track
-from histobridge.raster.labels import ONLY_CLASS, Labels, class_values
-from histobridge.raster.regions import check_classes, resolve_roi
-from histobridge.records import stored_path, unique_name, write_record
-from histobridge.slide_info import GIVEN_MPP, check_given_mpp
+from histobridge.masks.labels import Labels, class_values, resolve_roi
+from histobridge.roles import ONLY_CLASS
+from histobridge.slides.discovery import unique_name
+from histobridge.slides.info import GIVEN_MPP, check_given_mpp
 from histobridge.study.entries import Addition, labels_digest, write_entry
 from histobridge.study.manifest import MANIFEST, Manifest, Study, StudySlide, open_study
-from histobridge.study.patients import assign_splits, patient_finder
 from histobridge.study.sources import ImportOptions, ImportResult, Loaded, require_any
+from histobridge.study.splits import assign_splits, patient_finder
+from histobridge.support.files import StrPath, atomic_output, check_output, sweep_partial_files
+from histobridge.support.locking import exclusive
+from histobridge.support.parallel import each_slide
+from histobridge.support.progress import track
+from histobridge.support.records import stored_path, write_record
 
 log = logging.getLogger(__name__)
 
@@ -35,7 +37,7 @@ def add_to_study(
     with editing(Path(out), loaded, options.force, result) as study:
         labelled = label_slides(study, loaded, options, result)
         if options.sparse and len(study.classes) < 2:
-            raise UsageError("--sparse needs two classes: without background, one has no opposite.")
+            raise UsageError("`sparse` needs two classes: without background, one has no opposite.")
         additions: list[Addition] = []
         seen: dict[str, tuple[Loaded, str]] = {}
         for each, labels in labelled:
@@ -67,7 +69,7 @@ def editing(out: Path, loaded: list[Loaded], force: bool, result: ImportResult) 
             study = Study(stack.enter_context(atomic_output(out)), Manifest())
         yield study
         with_objects = [slide for slide in study.slides if slide.counts]
-        require_any(with_objects, _place_of(loaded), result, "Check --roi and --ignore")
+        require_any(with_objects, _place_of(loaded), result, "Check `roi` and `ignore`")
         _drop_unused_classes(study)
         sweep_partial_files(study.folder)  # a worker may have died while it wrote
         write_record(study.folder / MANIFEST, study.manifest)
@@ -85,7 +87,9 @@ def label_slides(
 ) -> list[tuple[Loaded, Labels]]:
     """Sort each slide's areas by role, and give the study their classes."""
     where = _place_of(loaded)
-    check_classes(where, [each.annotations for each in loaded], {"--class": list(options.renames)})
+    check_classes(
+        where, [each.annotations for each in loaded], {"`renames`": list(options.renames)}
+    )
     spellings = {class_key(name): name for name in study.classes}
     for each in loaded:
         drawn = rename_classes(each.annotations, options.renames)
@@ -96,9 +100,9 @@ def label_slides(
         with result.catching():
             regions[index] = resolve_roi(options.roi, each.info.path, each.info)
     named = {
-        "--roi": next(iter(regions.values()), None),
-        "--ignore": options.ignore,
-        "--rank": options.rank,
+        "`roi`": next(iter(regions.values()), None),
+        "`ignore`": options.ignore,
+        "`rank`": options.rank,
     }
     check_classes(where, [each.annotations for each in loaded], named)
 
@@ -218,14 +222,14 @@ def _is_news(
 ) -> bool:
     earlier = study.find(entry.fingerprint)
     if earlier and force and earlier.review_digest:
-        log.warning("%s: this replaces its review too. Run review --into again.", entry.name)
+        log.warning("%s: this replaces its review too. Run review `into` again.", entry.name)
     if not earlier or force:
         return True
     if earlier.labels_digest != entry.labels_digest:
         other = "other annotations or settings"
         other = other if earlier.mpp == entry.mpp else f"{earlier.mpp:g} µm per pixel"
         cause = f"it is in the study as {entry.name}, with {other}"
-        raise OutputError(each.info.path, cause, "Pass --force to replace them")
+        raise OutputError(each.info.path, cause, "Pass `force=True` to replace them")
     earlier.path, earlier.patient = entry.path, entry.patient  # it may have moved, or gained one
     result.skip(each.info.path, f"it is already in the study as {entry.name}")
     return False

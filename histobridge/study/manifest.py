@@ -9,18 +9,19 @@ import msgspec
 
 from histobridge.annotations import Color
 from histobridge.errors import InputError
-from histobridge.files import MASK_ENDING, StrPath
 from histobridge.formats import read_annotations
-from histobridge.raster.grid import Geometries
-from histobridge.raster.labels import Labels
-from histobridge.raster.levels import TileCache
-from histobridge.raster.slides import Slide, open_slide
-from histobridge.records import read_record
+from histobridge.formats.marks import review_verdicts
+from histobridge.geometry import Geometries
+from histobridge.masks.files import BACKGROUND, IGNORED
+from histobridge.masks.labels import Labels
+from histobridge.raster.tiles import TileCache
+from histobridge.roles import EXCLUDED_CLASS, ignoring
+from histobridge.slides.slide import Slide, open_slide
+from histobridge.support.files import MASK_ENDING, StrPath
+from histobridge.support.records import read_record
 
 FORMAT_VERSION = 1
 MANIFEST = "study.json"
-# The class under which a study keeps what --ignore named.
-EXCLUDED_CLASS = "Excluded*"
 
 
 class StudySlide(msgspec.Struct, kw_only=True):
@@ -47,6 +48,10 @@ class StudySlide(msgspec.Struct, kw_only=True):
     labels_digest: str = ""
     """Of what was imported. A review leaves it as it is."""
     review_digest: str = ""
+
+    @property
+    def unannotated_value(self) -> int:
+        return IGNORED if self.unannotated == "sparse" else BACKGROUND
 
 
 class Manifest(msgspec.Struct, kw_only=True):
@@ -104,12 +109,19 @@ class Study:
     def preview_path(self, slide: StudySlide) -> Path:
         return self.folder / "previews" / f"{slide.name}.jpg"
 
-    def labels(self, slide: StudySlide) -> Labels:
+    def __fspath__(self) -> str:
+        return str(self.folder)
+
+    def labels(self, slide: StudySlide, *, drawn_only: bool = False) -> Labels:
+        """With `drawn_only`, predictions that a reviewer left as they were become ignored areas."""
         path = self.annotations_path(slide)
-        labels = Labels.of(read_annotations(path), ignore=[EXCLUDED_CLASS], layout=())
+        stored = read_annotations(path)
+        if drawn_only:
+            stored = ignoring(stored, review_verdicts(stored) == "accepted")
+        labels = Labels.of(stored, ignore=[EXCLUDED_CLASS])
         if strange := set(labels.objects.classes) - set(self.classes):
             cause = f"its class '{min(strange)}' is not in {MANIFEST}"
-            raise InputError(path, cause, "Import the slide again with --force")
+            raise InputError(path, cause, "Import the slide again with `force=True`")
         return labels
 
     def tissue(self, slide: StudySlide) -> Geometries:

@@ -6,11 +6,10 @@ import numpy as np
 import shapely
 
 from histobridge.annotations import Annotations
-from histobridge.formats.geometry import areas_only
 from histobridge.formats.marks import review_verdicts
-from histobridge.raster.grid import Geometries, Pixels
-from histobridge.raster.labels import Labels, same_as
-from histobridge.raster.overlaps import shared_areas
+from histobridge.geometry import Geometries, areas_only, same_as, shared_areas
+from histobridge.masks.labels import Labels
+from histobridge.support.arrays import Array
 
 # Two outlines show the same thing if they share this much.
 _SAME = 0.5
@@ -62,5 +61,5 @@ def merged_labels(earlier: Labels, known: shapely.Geometry, review: Labels) -> L
     )
 
 
-def _pairs(first: Pixels, second: Pixels, chosen: Pixels) -> list[tuple[int, int]]:
+def _pairs(first: Array, second: Array, chosen: Array) -> list[tuple[int, int]]:
     return list(zip(first[chosen].tolist(), second[chosen].tolist(), strict=True))

@@ -8,16 +8,18 @@ from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
-from histobridge.annotations import Annotations, Color, as_names
-from histobridge.cluster import each_slide
+from histobridge.annotations import Annotations, Color
 from histobridge.errors import FileError, InputError
-from histobridge.files import StrPath, stem_of
 from histobridge.formats import annotation_file_for, read_annotations
-from histobridge.progress import track
-from histobridge.raster.labels import on_one_plane
-from histobridge.raster.slides import find_slides, open_slide, slide_info
-from histobridge.slide_info import SlideInfo
+from histobridge.masks.labels import on_one_plane
+from histobridge.slides.discovery import find_slides
+from histobridge.slides.info import SlideInfo
+from histobridge.slides.slide import open_slide, slide_info
 from histobridge.study.manifest import Study, StudySlide
+from histobridge.support.files import StrPath, stem_of
+from histobridge.support.parallel import each_slide
+from histobridge.support.progress import track
+from histobridge.support.text import as_names
 
 log = logging.getLogger(__name__)
 

@@ -9,10 +9,10 @@ from collections.abc import Callable
 import cv2
 import numpy as np
 
-from histobridge.raster.appearance import DENSITY
-from histobridge.raster.grid import Pixels
+from histobridge.slides.color import DENSITY
+from histobridge.support.arrays import Array
 
-Pair = tuple[Pixels, Pixels]
+Pair = tuple[Array, Array]
 Reader = Callable[[int], Pair]
 """Gives the image and labels of a square of that side around the sampled point."""
 
@@ -39,7 +39,7 @@ def glomeruli(read: Reader, size: int, rng: np.random.Generator) -> Pair:
     group_two = rng.choice(("noise", "blur", "elastic", "none"), p=(0.1, 0.1, 0.2, 0.6))
     if group_two == "elastic":
         pair = _elastic(pair, rng.uniform(2, 5), rng.uniform(100, 300), pixel_rng)
-    image: Pixels = pair[0] / np.float32(255)
+    image: Array = pair[0] / np.float32(255)
     if group_two == "noise":
         image += rng.uniform(0, 0.01) * pixel_rng.standard_normal(image.shape, np.float32)
     elif group_two == "blur":
@@ -67,7 +67,7 @@ AUGMENTATIONS: dict[str, Callable[[Reader, int, np.random.Generator], Pair]] = {
 }
 
 
-def _warped(pair: Pair, linear: Pixels, size: int) -> Pair:
+def _warped(pair: Pair, linear: Array, size: int) -> Pair:
     """`linear` maps the result to the source, about their centres. Edges are mirrored."""
     offset = (len(pair[1]) - 1) / 2 - linear.sum(axis=1) * (size - 1) / 2
     matrix = np.column_stack([linear, offset])
@@ -94,7 +94,7 @@ def _elastic(pair: Pair, sigma: float, alpha: float, rng: np.random.Generator) -
     return image, labels
 
 
-def _restained(image: Pixels, rng: np.random.Generator) -> Pixels:
+def _restained(image: Array, rng: np.random.Generator) -> Array:
     """Stains add up in optical density, so strength, contrast and hue are changed there."""
     strong = rng.random() < 0.5
     strength = np.exp(rng.uniform(-1.4, 0.35) if strong else rng.uniform(-0.25, 0.2))
@@ -105,7 +105,7 @@ def _restained(image: Pixels, rng: np.random.Generator) -> Pixels:
     return cv2.convertScaleAbs(cv2.exp(-density), alpha=255)
 
 
-def _sharpness(image: Pixels, rng: np.random.Generator) -> Pixels:
+def _sharpness(image: Array, rng: np.random.Generator) -> Array:
     if rng.random() < 0.5:
         return image
     amount = rng.uniform(-0.8, 1.2)

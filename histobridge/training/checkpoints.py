@@ -11,7 +11,7 @@ from safetensors import SafetensorError, safe_open
 from safetensors.torch import save
 
 from histobridge.errors import InputError
-from histobridge.files import write_bytes
+from histobridge.support.files import write_bytes
 
 Weights = dict[str, torch.Tensor]
 

@@ -10,8 +10,8 @@ from histobridge.models.card import ONLY_NETWORK
 from histobridge.models.folder import CARD, Model, graph_name, save_network
 from histobridge.models.onnx_runtime import OnnxRuntime
 from histobridge.models.quantising import quantise
-from histobridge.raster.appearance import appearance_of
-from histobridge.records import write_record
+from histobridge.slides.color import appearance_of
+from histobridge.support.records import write_record
 from histobridge.training.curves import write_curves
 from histobridge.training.job import Job
 from histobridge.training.parts import Part

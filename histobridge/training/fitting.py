@@ -8,9 +8,9 @@ from pathlib import Path
 import msgspec
 import torch
 
-from histobridge.files import atomic_output
 from histobridge.models.card import ONLY_NETWORK, ModelCard
 from histobridge.study.manifest import Study
+from histobridge.support.files import atomic_output
 from histobridge.training import team
 from histobridge.training.checkpoints import Checkpoints
 from histobridge.training.finishing import write_model
@@ -24,7 +24,7 @@ from histobridge.training.splitting import Split
 from histobridge.training.two_stage import train_two_stage
 from histobridge.training.validation import Validation, Validator
 
-# Kept back from --minutes for exporting, pictures and leaving the program.
+# Kept back from `minutes` for exporting, pictures and leaving the program.
 _SECONDS_TO_FINISH, _SECONDS_PER_EXPORT, _SECONDS_TO_QUANTISE = 4, 0.7, 3
 _TWO_STAGE_VALIDATION_SHARE = 0.03
 

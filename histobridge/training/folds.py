@@ -12,10 +12,10 @@ import msgspec
 from msgspec.structs import replace
 
 from histobridge.errors import InputError, UsageError
-from histobridge.files import StrPath, atomic_output, check_output
-from histobridge.records import write_record
 from histobridge.study.manifest import Study, StudySlide, open_study
-from histobridge.study.patients import assign_splits, patient_key
+from histobridge.study.splits import assign_splits, patient_key
+from histobridge.support.files import StrPath, atomic_output, check_output
+from histobridge.support.records import write_record
 from histobridge.training.parts import whole_parts
 from histobridge.training.request import checked_request
 
@@ -49,14 +49,14 @@ def cross_validate(
     groups = assign_folds(source, folds)
     request = checked_request(**options)
     if request.earlier:
-        raise UsageError("--folds cannot start --from a model, which may have seen any fold.")
+        raise UsageError("`folds` cannot start `from_model` a model, which may have seen any fold.")
 
     from histobridge.training import team
     from histobridge.training.fitting import fit_model
     from histobridge.training.validation import Validator, summary_of
 
     if team.size() > 1:
-        raise UsageError("--folds does not run under torchrun. Start it as one process.")
+        raise UsageError("`folds` does not run under torchrun. Start it as one process.")
     results = []
     with atomic_output(out) as folder:
         for number, left_out in enumerate(groups, 1):
@@ -100,7 +100,7 @@ def cross_validate(
 def assign_folds(study: Study, folds: int) -> list[list[StudySlide]]:
     """Patients with the rarest classes are dealt first, each to the fold with least of them."""
     if folds < 2:
-        raise UsageError(f"--folds takes 2 or more, not {folds}.")
+        raise UsageError(f"`folds` takes 2 or more, not {folds}.")
     patients = defaultdict(list)
     for slide in sorted(study.slides, key=lambda slide: slide.fingerprint):
         patients[patient_key(slide)].append(slide)

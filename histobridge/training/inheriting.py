@@ -50,5 +50,5 @@ def _output_layers(card: ModelCard, name: str) -> list[str]:
 
 def _unlike(earlier: Model) -> UsageError:
     return UsageError(
-        f"{earlier.folder} has other networks than the recipe. Leave out --recipe, or --from."
+        f"{earlier.folder} has other networks than the recipe. Leave out `recipe`, or `from_model`."
     )

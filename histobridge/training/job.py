@@ -16,9 +16,9 @@ from histobridge.models.encoder import load_encoder_weights
 from histobridge.models.networks import Network, new_network
 from histobridge.models.runtimes import Runtime
 from histobridge.models.torch_runtime import TorchRuntime
-from histobridge.raster.corrections import CorrectedSlide, Corrections
 from histobridge.raster.grid import Grid, Raster
-from histobridge.raster.levels import Cached, TileCache
+from histobridge.raster.tiles import Cached, TileCache
+from histobridge.slides.color import CorrectedSlide, Corrections
 from histobridge.study.manifest import Study
 from histobridge.training.checkpoints import Checkpoints, History
 from histobridge.training.inheriting import inherit_weights
@@ -130,7 +130,7 @@ class Job(SlideReader):
         fewest, most = _DEFAULT_STEPS[self.device.type]
         steps = recipe.steps or (recipe.epochs or 0) * per_epoch
         steps = steps or min(max(_DEFAULT_EPOCHS * per_epoch, fewest), most)
-        log.info("No --minutes given, so training for %d steps.", steps)
+        log.info("No `minutes` given, so training for %d steps.", steps)
         return steps
 
     def choose_corrections(self, parts: list[Part]) -> None:

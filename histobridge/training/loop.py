@@ -10,8 +10,8 @@ from typing import Generic, TypeVar
 
 import torch
 
-from histobridge.progress import progress
-from histobridge.threads import core_count, map_ahead
+from histobridge.support.parallel import core_count, map_ahead
+from histobridge.support.progress import progress
 from histobridge.training import team
 from histobridge.training.checkpoints import State
 from histobridge.training.interruption import deferred_interrupt

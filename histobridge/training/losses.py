@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import cross_entropy
 
-from histobridge.raster.masks import IGNORED
+from histobridge.masks.files import IGNORED
 from histobridge.training.recipe import Recipe
 from histobridge.training.sampling import Sampler
 

@@ -8,10 +8,11 @@ from functools import cached_property
 import numpy as np
 import shapely
 
-from histobridge.progress import track
-from histobridge.raster.grid import Geometries, Window
-from histobridge.raster.labels import Labels
+from histobridge.geometry import Geometries
+from histobridge.masks.labels import Labels
+from histobridge.raster.grid import Window
 from histobridge.study.manifest import Study, StudySlide
+from histobridge.support.progress import track
 
 
 @dataclass(frozen=True, eq=False)

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 from msgspec.structs import replace
 
-from histobridge.annotations import class_key
+from histobridge.classes import class_key
 from histobridge.errors import UsageError
 from histobridge.models.card import Architecture
-from histobridge.objects.cleanup_settings import Cleanup, CleanupGroup
+from histobridge.objects.settings import Cleanup, CleanupGroup
 from histobridge.training.parts import Part
 from histobridge.training.recipe import Recipe, load_recipe
 from histobridge.training.shapes import ClassShape, measure_class

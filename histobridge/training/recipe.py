@@ -8,10 +8,10 @@ from typing import Annotated, Any, Literal
 import msgspec
 
 from histobridge.errors import InputError, UsageError
-from histobridge.files import StrPath, write_bytes
-from histobridge.formats.text import read_utf8
 from histobridge.models.card import Architecture, Positive
-from histobridge.objects.cleanup_settings import Cleanup, CleanupGroup
+from histobridge.objects.settings import Cleanup, CleanupGroup
+from histobridge.support.files import StrPath, write_bytes
+from histobridge.support.text import read_utf8
 
 _FOLDER = Path(__file__).with_name("recipes")
 
@@ -49,7 +49,7 @@ class SecondStage(_Settings, frozen=True):
     epochs: Positive | None = None
     optimiser: Optimiser = Optimiser("nadam", 1e-3, weight_decay=0, schedule="constant")
     share: Annotated[float, msgspec.Meta(gt=0, lt=1)] = 0.5
-    """Its share of --minutes."""
+    """Its share of `minutes`."""
 
 
 class Recipe(_Settings, frozen=True):

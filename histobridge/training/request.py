@@ -9,10 +9,10 @@ from typing import Any
 from msgspec.structs import replace
 
 from histobridge.errors import InputError, UsageError
-from histobridge.files import StrPath
 from histobridge.models.devices import choose_device
 from histobridge.models.folder import Model, load_model
 from histobridge.study.manifest import Study
+from histobridge.support.files import StrPath
 from histobridge.training.planning import Plan, plan_training
 from histobridge.training.recipe import Recipe, changed, load_recipe
 from histobridge.training.splitting import Split, split_study
@@ -49,16 +49,16 @@ def checked_request(
     encoder_weights: StrPath | None = None,
     device: str = "auto",
 ) -> Request:
-    for flag, value in {"--minutes": minutes, "--steps": steps, "--mpp": mpp}.items():
+    for flag, value in {"`minutes`": minutes, "`steps`": steps, "`mpp`": mpp}.items():
         if value is not None and not 0 < value < math.inf:
             raise UsageError(f"{flag} must be above 0, not {value}.")
     if not 0 <= seed < 2**62:
-        raise UsageError(f"--seed must be a whole number from 0, not {seed}.")
+        raise UsageError(f"`seed` must be a whole number from 0, not {seed}.")
     changes = {**(settings or {}), **({"mpp": mpp} if mpp else {})}
     earlier = from_model if isinstance(from_model, Model | None) else load_model(from_model)
     if earlier and earlier.outside:
         cause = "an ONNX graph from elsewhere cannot be fine-tuned"
-        raise InputError(earlier.folder, cause, "Leave out --from")
+        raise InputError(earlier.folder, cause, "Leave out `from_model`")
     if earlier and recipe is None:
         loaded = changed(earlier.card.recipe, changes)
     else:

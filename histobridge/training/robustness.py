@@ -10,11 +10,11 @@ import torch
 from histobridge.errors import UsageError
 from histobridge.evaluation.counting import BACKGROUND, Counts
 from histobridge.evaluation.metrics import Score, score
-from histobridge.files import StrPath
+from histobridge.masks.files import IGNORED
 from histobridge.models.card import ONLY_NETWORK
 from histobridge.models.folder import load_model
-from histobridge.raster.masks import IGNORED
 from histobridge.study.manifest import open_study
+from histobridge.support.files import StrPath
 from histobridge.training.job import SlideReader
 from histobridge.training.recipe import Recipe
 from histobridge.training.sampling import Places, Sampler

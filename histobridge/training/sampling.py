@@ -8,11 +8,11 @@ import cv2
 import numpy as np
 import shapely
 
-from histobridge.raster.grid import Geometries, Grid, Pixels, Raster, Window
-from histobridge.raster.masks import IGNORED
-from histobridge.raster.rasterizing import PolygonRaster
-from histobridge.raster.sampling import points_in
-from histobridge.study.entries import unannotated_value
+from histobridge.geometry import Geometries, points_in
+from histobridge.masks.files import IGNORED
+from histobridge.raster.grid import Grid, Raster, Window
+from histobridge.raster.rasterize import PolygonRaster
+from histobridge.support.arrays import Array
 from histobridge.training.augmentation import AUGMENTATIONS, Pair
 from histobridge.training.parts import Part
 from histobridge.training.recipe import Recipe
@@ -25,14 +25,14 @@ class Targets:
     """What the network should answer on one part: labels, with rims marked if the plan says so."""
 
     def __init__(self, part: Part, grid: Grid, values: dict[str, int], boundary: int) -> None:
-        rank, fill = part.slide.rank, unannotated_value(part.slide)
+        rank, fill = part.slide.rank, part.slide.unannotated_value
         self.grid, self._boundary, self._rim_value = grid, boundary, len(values) + 1
         self._labels = part.labels.raster(grid, values, rank=rank, unannotated=fill)
         if boundary:
             geometries, rows = part.labels.paint_order(rank)
             self._numbers = PolygonRaster(geometries, rows + 1, grid, dtype=np.float32)
 
-    def read(self, window: Window) -> Pixels:
+    def read(self, window: Window) -> Array:
         labels = np.array(self._labels.read(window))
         if self._boundary:
             context = window.grown(self._boundary + 1)
@@ -60,8 +60,8 @@ class Layer:
 
 @dataclass(frozen=True)
 class _Pool:
-    points: Pixels
-    parts: Pixels
+    points: Array
+    parts: Array
 
 
 class Places:

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 import shapely
 
-from histobridge.objects.measuring import diameter_of
-from histobridge.raster.grid import Pixels
+from histobridge.objects.measure import diameter_of
+from histobridge.support.arrays import Array
 from histobridge.training.parts import Part
 
 _MOST_SAMPLES = 2000
@@ -16,13 +16,13 @@ _MOST_SAMPLES = 2000
 class ClassShape:
     """A sample of one class's objects, in µm."""
 
-    area: Pixels
-    delta_area: Pixels
-    width: Pixels
+    area: Array
+    delta_area: Array
+    width: Array
     """Four times area over perimeter: a disc's diameter, or twice a ribbon's width."""
-    has_holes: Pixels
-    touches_own_class: Pixels
-    is_nested: Pixels
+    has_holes: Array
+    touches_own_class: Array
+    is_nested: Array
 
     @property
     def diameter(self) -> float:

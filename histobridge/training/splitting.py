@@ -6,10 +6,10 @@ import numpy as np
 import shapely
 from msgspec.structs import replace
 
+from histobridge.geometry import points_in
 from histobridge.models.card import Bounds, ModelCard
-from histobridge.raster.sampling import points_in
 from histobridge.study.manifest import Study
-from histobridge.study.patients import describe_split, patient_key
+from histobridge.study.splits import describe_split, patient_key
 from histobridge.training.parts import Part, whole_parts
 
 _HELD_OUT_SHARE = 0.16

@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import Any
 
 from histobridge.errors import InputError, UsageError
-from histobridge.files import StrPath, check_output
 from histobridge.models.folder import Model, load_model
 from histobridge.study.manifest import open_study
+from histobridge.support.files import StrPath, check_output
 from histobridge.training.recipe import write_recipe
 from histobridge.training.request import checked_request
 

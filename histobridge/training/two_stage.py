@@ -12,13 +12,14 @@ import shapely
 import torch
 from msgspec.structs import replace
 
+from histobridge.masks.files import IGNORED
 from histobridge.models.card import Multires, aggregator_name, expert_name
-from histobridge.progress import track
-from histobridge.raster.grid import Grid, Pixels, Raster, Window
-from histobridge.raster.levels import Cached
-from histobridge.raster.masks import IGNORED
+from histobridge.raster.grid import Grid, Raster, Window
+from histobridge.raster.tiles import Cached
 from histobridge.segmentation.predictor import Predictor
 from histobridge.segmentation.structures import WeightedMaps, WithMaps
+from histobridge.support.arrays import Array
+from histobridge.support.progress import track
 from histobridge.training.job import Job
 from histobridge.training.loop import Fit, Length, Verdict
 from histobridge.training.losses import Loss, build_loss
@@ -191,12 +192,12 @@ class _OneAgainstRest:
     labels: Raster
     value: int
 
-    def read(self, window: Window) -> Pixels:
+    def read(self, window: Window) -> Array:
         labels = self.labels.read(window)
         return np.where(labels == IGNORED, labels, labels == self.value)
 
 
-def _areas(parts: list[Part], classes: list[str], value: int) -> Pixels:
+def _areas(parts: list[Part], classes: list[str], value: int) -> Array:
     """The annotated areas of a label value in µm². Background has those of all classes."""
     wanted = classes[value - 1 : value] or classes
     areas = [

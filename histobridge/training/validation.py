@@ -13,17 +13,17 @@ import shapely
 from histobridge.annotations import Annotations
 from histobridge.evaluation.counting import Counts, compare
 from histobridge.evaluation.metrics import Scores, mean, score
-from histobridge.files import write_bytes
+from histobridge.masks.labels import Labels
 from histobridge.models.card import ModelCard
 from histobridge.models.folder import Model
 from histobridge.models.runtimes import Runtime, open_runtimes
-from histobridge.objects.cleanup_settings import CleanupGroup
-from histobridge.objects.extraction import extract_objects
+from histobridge.objects.extract import extract_objects
+from histobridge.objects.settings import CleanupGroup
 from histobridge.raster.grid import Window
-from histobridge.raster.labels import Labels
 from histobridge.raster.pictures import draw_classes, draw_outlines, to_jpeg, with_legend
-from histobridge.raster.store import TileStore
+from histobridge.raster.tiles import TileStore
 from histobridge.segmentation.predictor import Predictor
+from histobridge.support.files import write_bytes
 from histobridge.training.job import Job, SlideReader
 from histobridge.training.loop import Verdict
 from histobridge.training.parts import Part, sample_parts

@@ -5,10 +5,11 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 import shapely
 
+from histobridge.masks.files import IGNORED
 from histobridge.models.card import SizeWeighting
-from histobridge.raster.grid import Pixels, Raster, Window
-from histobridge.raster.masks import IGNORED
+from histobridge.raster.grid import Raster, Window
 from histobridge.segmentation.structures import size_weights
+from histobridge.support.arrays import Array
 
 # The sigmoids span about this many times less than the smallest threshold.
 _SHARPNESS = 4
@@ -25,7 +26,7 @@ def weighting_at(thresholds: Sequence[float]) -> SizeWeighting:
 
 
 def tune_weighting(
-    held_out: Sequence[HeldOut], areas: Mapping[int, Pixels], seed: int
+    held_out: Sequence[HeldOut], areas: Mapping[int, Array], seed: int
 ) -> dict[int, SizeWeighting]:
     """Start at quantiles of each value's areas, then fit the map to data the experts never saw."""
     truth, seen, weight = _sample_pixels(held_out, np.random.default_rng(seed))
@@ -43,7 +44,7 @@ def tune_weighting(
 
 
 def _tuned(
-    thresholds: list[float], truth: Pixels, heat: Pixels, area: Pixels, weight: Pixels
+    thresholds: list[float], truth: Array, heat: Array, area: Array, weight: Array
 ) -> SizeWeighting:
     relevant = truth | heat.any(axis=1)
     truth, heat, area, weight = truth[relevant], heat[relevant], area[relevant], weight[relevant]
@@ -70,7 +71,7 @@ def _tuned(
 
 def _sample_pixels(
     held_out: Sequence[HeldOut], rng: np.random.Generator
-) -> tuple[Pixels, Pixels, Pixels]:
+) -> tuple[Array, Array, Array]:
     """True values, what each expert says there, and how many pixels each sample stands for."""
     tiles = [
         (labels, experts, tile)

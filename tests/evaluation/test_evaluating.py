@@ -7,8 +7,8 @@ from PIL import Image
 
 import histobridge
 from histobridge import evaluate
-from histobridge.raster.overlaps import shared_areas
-from histobridge.slide_info import SlideInfo
+from histobridge.geometry import shared_areas
+from histobridge.slides.info import SlideInfo
 from tests.helpers import annotate, disc, inside, one_line_error
 
 box = shapely.box

@@ -8,8 +8,8 @@ from lxml import etree
 
 from histobridge.formats import read_annotations
 from histobridge.formats.aperio.layers import read_layers
-from histobridge.formats.geometry import drawings
 from histobridge.formats.xml import parse_document
+from histobridge.geometry import drawings
 
 
 def areas(annotations):
@@ -118,7 +118,7 @@ def test_class_in_a_region_attribute(aperio):
 def test_text_is_the_class_only_when_it_looks_like_one(aperio, texts, classes):
     found = aperio.read(aperio.layer(*(aperio.square(0, 5, Text=t) for t in texts), Id=4))
     assert found.classes.tolist() == classes
-    assert any("--class-from" in note for note in found.notes) == (classes[0] == "Layer 4")
+    assert any("class_from" in note for note in found.notes) == (classes[0] == "Layer 4")
 
 
 @pytest.mark.parametrize(

@@ -65,7 +65,7 @@ def test_bad_files_get_one_line_in_little_memory(tmp_path, name):
 
 
 def test_an_oversized_file_is_refused_unread(aperio, monkeypatch):
-    monkeypatch.setattr("histobridge.formats.text.MAX_FILE_BYTES", 20)
+    monkeypatch.setattr("histobridge.support.text.MAX_FILE_BYTES", 20)
     with pytest.raises(InputError, match="over the limit"):
         aperio.read(aperio.layer())
 

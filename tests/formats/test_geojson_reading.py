@@ -51,7 +51,7 @@ def test_name_and_derived_class_are_kept_apart(read, classification):
 
 def test_names_are_offered_as_classes(data):
     path = data / "formats/qupath-geojson/v05_names_only.geojson"
-    assert "--class-from name" in read_annotations(path).notes[0]
+    assert 'class_from="name"' in read_annotations(path).notes[0]
     found = read_annotations(path, class_from="name")
     assert all(found.names) and found.classes.tolist() == found.names.tolist()
 

@@ -8,9 +8,10 @@ from lxml import etree
 from histobridge.annotations import Annotations
 from histobridge.errors import HistobridgeError, InputError, OutputError, UsageError
 from histobridge.formats import read_annotations
-from histobridge.formats.into import open_target, qupath
 from histobridge.formats.qupath import read_project
-from histobridge.slide_info import SlideInfo
+from histobridge.results import into
+from histobridge.results.into import open_target
+from histobridge.slides.info import SlideInfo
 
 SLIDE = SlideInfo(Path("slide.svs"), 512, 384, 0.5)
 needs_qupath = pytest.mark.skipif(
@@ -102,8 +103,8 @@ def test_objects_that_qupath_drops_are_noticed(latest, shapes, tmp_path, monkeyp
     worker = tmp_path / "worker.py"
     copy = f"shutil.copy(job['{kept}'], job['output'])"
     worker.write_text(f"import json, shutil, sys; job = json.load(sys.stdin); {copy}")
-    monkeypatch.setattr(qupath, "WORKER", worker)
-    monkeypatch.setattr(qupath, "find_spec", bool)
+    monkeypatch.setattr(into, "WORKER", worker)
+    monkeypatch.setattr(into, "find_spec", bool)
     before = snapshot(latest)
     with pytest.raises(OutputError, match="did not save every object"):
         open_target(latest / "project").add(shapes, boxes(0))

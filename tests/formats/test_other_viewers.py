@@ -7,7 +7,7 @@ import shapely
 from histobridge.annotations import Annotations
 from histobridge.errors import InputError
 from histobridge.formats import read_annotations, write_annotations
-from histobridge.slide_info import SlideInfo
+from histobridge.slides.info import SlideInfo
 
 MRXS = SlideInfo(Path("a.mrxs"), 1000, 2000, 0.25, "mirax", (100, 200, 500, 600))
 SCN = SlideInfo(Path("a.scn"), 1000, 2000, 0.25, "leica", (100, 200, 500, 600))
@@ -54,7 +54,7 @@ def test_objects_off_the_slide_are_reported(aperio):
 
 def test_ndpa_needs_its_slide_and_a_pin_at_the_offset_is_the_centre(data):
     path = data / "formats/ndpa/handmade_mixed.ndpa"
-    with pytest.raises(InputError, match="--slide"):
+    with pytest.raises(InputError, match="`slide`"):
         read_annotations(path)
     found = read_annotations(path, slide=NDPI)
     assert found.classes.tolist() == ["Tumor", "Margin", "Review here"]

@@ -10,7 +10,7 @@ import shapely
 from histobridge.errors import InputError
 from histobridge.formats import read_annotations
 from histobridge.formats.qupath import qpdata_reader, read_project
-from histobridge.slide_info import SlideInfo
+from histobridge.slides.info import SlideInfo
 
 KINDS = {
     "PathAnnotationObject": "annotation",
@@ -147,7 +147,7 @@ def test_the_bounds_offset_follows_qupaths_reader(latest, provider, arguments, s
 def test_a_data_file_that_may_be_from_before_the_bounds_gets_a_warning(latest):
     old = Path(__file__).parents[1] / "data/qupath-golden/0.2.3/project/data/1/data.qpdata"
     slide = SlideInfo(Path("a.mrxs"), 1000, 2000, 0.25, "mirax", (100, 200, 512, 384))
-    assert any("--offset" in note for note in read_annotations(old, slide=slide).notes)
+    assert any("`offset`" in note for note in read_annotations(old, slide=slide).notes)
 
 
 def test_bad_entries_are_refused_by_name_and_the_others_read(latest):

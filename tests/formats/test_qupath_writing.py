@@ -10,9 +10,9 @@ from PIL import Image
 from histobridge.annotations import Annotations
 from histobridge.formats.qupath import read_project
 from histobridge.formats.qupath.locations import uri_of
-from histobridge.formats.qupath.review_project import add_to_review_project
-from histobridge.raster.slides import slide_info
-from histobridge.slide_info import SlideInfo
+from histobridge.formats.qupath.project_writer import add_to_review_project
+from histobridge.slides.info import SlideInfo
+from histobridge.slides.slide import slide_info
 
 SQUARE = Annotations.of([shapely.box(150, 250, 160, 260)], classes="A", predicted=True)
 

@@ -1,7 +1,7 @@
 import pytest
 
 from histobridge.errors import InputError
-from histobridge.formats.tables import read_table, write_table
+from histobridge.support.tables import read_table, write_table
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "latin-1"])

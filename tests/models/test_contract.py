@@ -17,8 +17,8 @@ from histobridge.models.runtimes import TileTooLargeError
 from histobridge.models.segnet import unpool
 from histobridge.models.torch_runtime import TorchRuntime
 from histobridge.raster.grid import Window
-from histobridge.records import write_record
-from histobridge.threads import map_ahead
+from histobridge.support.parallel import map_ahead
+from histobridge.support.records import write_record
 from histobridge.training.recipe import load_recipe, recipe_names
 
 RECIPES = {name: load_recipe(name) for name in recipe_names()}

@@ -10,12 +10,12 @@ import histobridge
 from benchmarks.plain_cleanup import plain_cleanup
 from histobridge import Cleanup, CleanupRequest
 from histobridge.objects.cleanup import clean
-from histobridge.objects.cleanup_settings import PRESETS, CleanupGroup
-from histobridge.objects.extraction import extract_objects
-from histobridge.objects.splitting import split
+from histobridge.objects.extract import extract_objects
+from histobridge.objects.settings import PRESETS, CleanupGroup
+from histobridge.objects.split import split
 from histobridge.raster.grid import Grid
-from histobridge.raster.rasterizing import PolygonRaster
-from histobridge.raster.tracing import trace
+from histobridge.raster.rasterize import PolygonRaster
+from histobridge.raster.trace import trace
 from tests.helpers import ArrayRaster, disc, inside
 
 

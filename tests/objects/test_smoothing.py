@@ -6,9 +6,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import ndimage
 
-from histobridge.objects.smoothing import smooth
+from histobridge.objects.smooth import smooth
 from histobridge.raster.grid import Grid
-from histobridge.raster.tracing import trace, trace_array
+from histobridge.raster.trace import trace, trace_array
 from tests.helpers import ArrayRaster, disc, inside
 
 

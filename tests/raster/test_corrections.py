@@ -2,9 +2,9 @@ import numpy as np
 import shapely
 
 from histobridge import open_slide
-from histobridge.raster.corrections import CorrectedSlide, Corrections
 from histobridge.raster.grid import mosaic
-from histobridge.raster.slides import WHITE
+from histobridge.slides.color import CorrectedSlide, Corrections
+from histobridge.slides.slide import WHITE
 from tests.helpers import GLASS, TISSUE, write_slide
 
 WHOLE = np.array([shapely.box(0, 0, 512, 512)])

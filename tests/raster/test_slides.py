@@ -7,8 +7,9 @@ from PIL import Image
 
 from histobridge import InputError, open_slide
 from histobridge.raster.grid import Window, mosaic
-from histobridge.raster.levels import TileCache
-from histobridge.raster.slides import WHITE, Slide, _openslide_image, find_slides
+from histobridge.raster.tiles import TileCache
+from histobridge.slides.discovery import find_slides
+from histobridge.slides.slide import WHITE, Slide, _openslide_image
 from tests.helpers import write_slide
 
 REAL = [
@@ -101,7 +102,7 @@ def test_scale_is_never_guessed(data, name, mpp):
     with open_slide(data / "formats/slides" / name) as slide:
         assert slide.info.mpp == mpp
         if mpp is None:
-            with pytest.raises(InputError, match="--slide-mpp"):
+            with pytest.raises(InputError, match="`slide_mpp`"):
                 slide.grid(2)
         assert slide.calibrate(xml=0.3) == ("the image" if mpp else "the annotation file")
         assert slide.calibrate(project=0.4, xml=0.3) == "the QuPath project"

@@ -3,7 +3,7 @@ import pytest
 import shapely
 
 from histobridge import open_slide, read_annotations
-from histobridge.raster.tissue import find_sections, find_tissue
+from histobridge.slides.tissue import find_sections, find_tissue
 from tests.helpers import TISSUE, disc, painted, write_slide
 
 

@@ -8,9 +8,9 @@ from rasterio import features
 from scipy import ndimage
 
 from histobridge.raster.grid import Grid, mosaic
-from histobridge.raster.rasterizing import PolygonRaster
-from histobridge.raster.scheduler import fit_tiles
-from histobridge.raster.tracing import trace
+from histobridge.raster.rasterize import PolygonRaster
+from histobridge.raster.tiles import fit_tiles
+from histobridge.raster.trace import trace
 from tests.helpers import ArrayRaster, disc, inside
 
 seeds = st.integers(0, 10_000)

@@ -2,7 +2,7 @@ import pytest
 from scipy.stats import binomtest
 
 from histobridge import Scoring, UsageError
-from histobridge.report.sclerosis import assess, karpinski_score, wilson_interval
+from histobridge.results.sclerosis import assess, karpinski_score, wilson_interval
 
 
 @pytest.mark.parametrize(

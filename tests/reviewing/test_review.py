@@ -7,7 +7,7 @@ import tifffile
 
 from histobridge import import_xml, open_results, open_study, review, segment
 from histobridge.formats.qupath.project import class_list
-from histobridge.formats.tables import read_table
+from histobridge.support.tables import read_table
 from tests.helpers import (
     RED,
     TISSUE,

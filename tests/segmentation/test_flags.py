@@ -5,8 +5,8 @@ import shapely
 
 import histobridge
 from histobridge.demo.biopsies import make_biopsy
-from histobridge.raster.appearance import appearance_of, differences
-from histobridge.raster.tissue import find_tissue
+from histobridge.slides.color import appearance_of, differences
+from histobridge.slides.tissue import find_tissue
 from tests.helpers import BLUE, RED, TISSUE, disc, painted, write_color_model, write_slide
 
 

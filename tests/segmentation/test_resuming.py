@@ -15,13 +15,13 @@ from histobridge import segment
 from histobridge.models.onnx_runtime import OnnxRuntime
 from histobridge.models.runtimes import TileTooLargeError
 from histobridge.raster.grid import Grid, Window
-from histobridge.raster.store import TileStore
+from histobridge.raster.tiles import TileStore
 from tests.helpers import RED, TISSUE, annotate, disc, one_line_error, painted, write_slide
 
 EXPORTS = ["qupath", "imagescope", "mask"]
 KILLING = """
 import os, sys, histobridge
-from histobridge.raster.store import TileStore
+from histobridge.raster.tiles import TileStore
 owner, name = (TileStore, "put") if sys.argv[1] == "tile" else (os, "replace")
 real, calls = getattr(owner, name), []
 def fatal(*arguments):

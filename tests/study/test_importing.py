@@ -9,7 +9,7 @@ from PIL import Image
 
 import histobridge
 from histobridge import import_masks, import_qupath, import_xml, open_study
-from histobridge.formats.tables import read_table
+from histobridge.support.tables import read_table
 from tests.helpers import (
     TISSUE,
     annotate,
@@ -248,7 +248,7 @@ def test_a_project_gives_annotations_or_detections(tmp_path, slides, study, dete
     annotate(source, *objects, kinds=["annotation", "detection"], mpp=0.3)
     histobridge.convert(source, tmp_path / "p/project.qpproj")
     moved = slides.rename(tmp_path / "elsewhere")
-    with pytest.raises(histobridge.InputError, match="--slides"):
+    with pytest.raises(histobridge.InputError, match="`slides`"):
         import_qupath(tmp_path / "p", study)
     (slide,) = import_qupath(tmp_path / "p", study, slides=moved, detections=detections).imported
     assert (slide.mpp, slide.mpp_source) == (0.3, "the QuPath project")

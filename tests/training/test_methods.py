@@ -8,7 +8,7 @@ import pytest
 import shapely
 
 import histobridge
-from histobridge.demo.lungs import make_lung
+from benchmarks.lungs import make_lung
 from histobridge.raster.grid import Grid
 from histobridge.segmentation.structures import Structures, size_weights
 from histobridge.training.folds import assign_folds

@@ -6,9 +6,9 @@ import shapely
 import torch
 
 import histobridge
+from benchmarks.lungs import make_lung
 from histobridge import import_xml, train
-from histobridge.demo.lungs import make_lung
-from histobridge.objects.cleanup_settings import PRESETS
+from histobridge.objects.settings import PRESETS
 from histobridge.training import loop, stepping
 from histobridge.training.augmentation import AUGMENTATIONS
 from histobridge.training.losses import (

@@ -3,9 +3,9 @@
 import re
 
 from histobridge.annotations import UNCLASSIFIED
+from histobridge.classes import UNCLASSIFIED_LABEL, hex_color, unnamed_layer_class
 from histobridge.formats.aperio.layers import COUNTER_LAYER, Layer
 from histobridge.formats.aperio.tags import UNCLASSIFIED_TAG
-from histobridge.formats.classes import UNCLASSIFIED_LABEL, hex_color, unnamed_layer_class
 
 # Serial numbers, measurements and hashes name one object, not a class.
 _IDENTIFIER = re.compile(r"[\W\d_]+|[0-9a-fA-F-]{12,}|[\d.,]+ ?[µμumn]m.?")

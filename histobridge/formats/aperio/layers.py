@@ -5,11 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from histobridge.annotations import Color
+from histobridge.classes import unpacked
 from histobridge.formats.aperio.tags import LINE_TAG, read_attributes
-from histobridge.formats.classes import unpacked
-from histobridge.formats.geometry import Points
-from histobridge.formats.text import number
 from histobridge.formats.xml import Document, Element
+from histobridge.geometry import Points
+from histobridge.support.text import number
 
 ALGORITHM_LAYER, COUNTER_LAYER = "3", "9"
 

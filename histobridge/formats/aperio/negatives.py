@@ -7,7 +7,7 @@ import numpy as np
 import shapely
 from numpy.typing import NDArray
 
-from histobridge.formats.geometry import Geometries
+from histobridge.geometry import Geometries
 
 
 def subtract(positives: Geometries, negatives: Geometries) -> tuple[Geometries, int]:

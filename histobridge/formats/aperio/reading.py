@@ -8,24 +8,17 @@ from dataclasses import replace
 import numpy as np
 import shapely
 
-from histobridge.annotations import Annotations, Color, class_key
+from histobridge.annotations import Annotations, Color
+from histobridge.classes import class_key, packed
 from histobridge.formats.aperio.labels import layer_class, region_classes
 from histobridge.formats.aperio.layers import ALGORITHM_LAYER, Layer, Region, read_layers
 from histobridge.formats.aperio.negatives import subtract
 from histobridge.formats.aperio.tags import PART_TAG
-from histobridge.formats.classes import packed
-from histobridge.formats.geometry import (
-    Geometries,
-    Points,
-    are_invalid,
-    drawings,
-    even_odd,
-    made_valid,
-)
 from histobridge.formats.marks import DESCRIPTION_KEY, PREDICTED
-from histobridge.formats.text import number, sentences
 from histobridge.formats.xml import Document
-from histobridge.slide_info import plausible_mpp
+from histobridge.geometry import Geometries, Points, are_invalid, drawings, even_odd, made_valid
+from histobridge.slides.info import plausible_mpp
+from histobridge.support.text import number, sentences
 
 _SHAPES = ("rectangle", "ellipse", "ruler", "arrow")
 _OPEN_GAP = 30  # pixels

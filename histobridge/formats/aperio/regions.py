@@ -14,8 +14,9 @@ from shapely import GeometryType
 
 from histobridge.annotations import Annotations
 from histobridge.formats.aperio.tags import LINE_TAG, PART_TAG, tag_value
-from histobridge.formats.geometry import Geometries, batches, made_valid, vertex_lists
 from histobridge.formats.marks import DESCRIPTION_KEY, PREDICTED
+from histobridge.geometry import Geometries, made_valid, vertex_lists
+from histobridge.support.arrays import batches
 
 DESCRIPTION_COLUMN, TAG_COLUMN = 1, 2
 PEN, RECTANGLE, ELLIPSE, ARROW, RULER, POINT = range(6)

@@ -9,6 +9,7 @@ import numpy as np
 import shapely
 
 from histobridge.annotations import UNCLASSIFIED, Annotations, Color
+from histobridge.classes import UNCLASSIFIED_LABEL, packed, unnamed_layer_class, unpacked
 from histobridge.formats.aperio.negatives import separate
 from histobridge.formats.aperio.regions import (
     DESCRIPTION_COLUMN,
@@ -19,10 +20,9 @@ from histobridge.formats.aperio.regions import (
     regions_xml,
 )
 from histobridge.formats.aperio.tags import UNCLASSIFIED_TAG, tag_value
-from histobridge.formats.classes import UNCLASSIFIED_LABEL, packed, unnamed_layer_class, unpacked
-from histobridge.formats.geometry import only
 from histobridge.formats.marks import DESCRIPTION_KEY, MARK_KEY, PREDICTED
-from histobridge.formats.text import sentences
+from histobridge.geometry import only
+from histobridge.support.text import sentences
 
 _HEADERS = {9999: "Region", 9997: "Length", 9996: "Area", 9998: "Text"}
 

@@ -9,7 +9,7 @@ import shapely
 from msgspec.json import Decoder
 
 from histobridge.formats.geojson.schema import Geometry
-from histobridge.formats.geometry import Geometries, Points, drawn, of_one_kind, outlines
+from histobridge.geometry import Geometries, Points, drawn, of_one_kind, outlines
 
 _Line = list[list[float]]
 _DECODERS: dict[str, Decoder[Any]] = {

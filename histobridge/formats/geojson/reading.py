@@ -13,8 +13,8 @@ import msgspec
 import numpy as np
 
 from histobridge.annotations import UNCLASSIFIED, Annotations, Color
+from histobridge.classes import packed, unpacked
 from histobridge.errors import InputError
-from histobridge.formats.classes import packed, unpacked
 from histobridge.formats.frames import Offset
 from histobridge.formats.geojson.geometries import GEOMETRY_TYPES, GeometryColumn
 from histobridge.formats.geojson.schema import (
@@ -26,12 +26,12 @@ from histobridge.formats.geojson.schema import (
     ObjectExtras,
     Properties,
 )
-from histobridge.formats.geometry import repaired
 from histobridge.formats.marks import MARK, MISSING_CORE_KEY, from_stored_metadata
 from histobridge.formats.measurements import MeasurementColumns
-from histobridge.formats.text import read_utf8, sentences, within_size_limit
 from histobridge.formats.xml import html_color
-from histobridge.slide_info import plausible_mpp
+from histobridge.geometry import repaired
+from histobridge.slides.info import plausible_mpp
+from histobridge.support.text import read_utf8, sentences, within_size_limit
 
 _KINDS = {
     "PathAnnotationObject": "annotation",

@@ -8,7 +8,7 @@ from msgspec import Raw
 from msgspec.json import encode
 
 from histobridge.annotations import Annotations
-from histobridge.formats.classes import class_parts, packed, tidy_name, unpacked
+from histobridge.classes import class_parts, packed, tidy_name, unpacked
 from histobridge.formats.frames import Offset
 from histobridge.formats.geojson.schema import (
     Feature,
@@ -18,10 +18,11 @@ from histobridge.formats.geojson.schema import (
     Plane,
     Properties,
 )
-from histobridge.formats.geometry import Geometries, batches, only, vertex_texts
 from histobridge.formats.marks import MISSING_CORE_KEY, stored_metadata
 from histobridge.formats.measurements import count_infinite, measurement_rows
-from histobridge.formats.text import sentences
+from histobridge.geometry import Geometries, only, vertex_texts
+from histobridge.support.arrays import batches
+from histobridge.support.text import sentences
 
 
 def geojson(parts: Iterable[Annotations], origin: Offset | None) -> Iterator[bytes]:

@@ -5,9 +5,9 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
-from histobridge.formats.classes import argb
+from histobridge.classes import argb
 from histobridge.formats.qupath.locations import uri_of
-from histobridge.slide_info import SlideInfo
+from histobridge.slides.info import SlideInfo
 
 Size = tuple[int, int]
 

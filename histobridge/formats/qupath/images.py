@@ -7,7 +7,7 @@ from typing import Any
 from histobridge.annotations import Annotations
 from histobridge.errors import InputError
 from histobridge.formats.frames import bounds_origin, shifted
-from histobridge.slide_info import SlideInfo, plausible_mpp
+from histobridge.slides.info import SlideInfo, plausible_mpp
 
 # These wrappers change colours or the pyramid, and move nothing.
 _IN_PLACE = (

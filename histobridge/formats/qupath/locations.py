@@ -12,7 +12,7 @@ from functools import cached_property
 from pathlib import Path
 from urllib.parse import quote, unquote
 
-from histobridge.formats.companions import first_file, name_key
+from histobridge.slides.discovery import first_file, name_key
 
 _WINDOWS = re.compile(r"[A-Za-z]:|[\\/]{2}")
 
@@ -50,7 +50,7 @@ class SlideFinder:
         self._home = Path(_local(project)).parent
         self._saved_home = posixpath.dirname(path_text(saved_uri) or "")
         self._folder = folder
-        # The same --path-map then works on either side.
+        # The same `path_map` then works on either side.
         pairs = list((path_map or {}).items())
         self._maps = [(there, here) for here, there in pairs], pairs
         texts = set(filter(None, map(path_text, uris)))

@@ -7,16 +7,16 @@ from pathlib import Path
 from typing import Any
 
 from histobridge.annotations import Annotations, Color
+from histobridge.classes import check_class_source, classified, unpacked
 from histobridge.errors import InputError
-from histobridge.files import StrPath, files_in
-from histobridge.formats.classes import check_class_source, classified, unpacked
 from histobridge.formats.frames import noting_strays
 from histobridge.formats.parsing import parsing
 from histobridge.formats.qupath.images import DAMAGED, ImageView
 from histobridge.formats.qupath.locations import SlideFinder
 from histobridge.formats.qupath.qpdata_reader import read_qpdata
-from histobridge.formats.text import read_utf8
-from histobridge.slide_info import SlideInfo
+from histobridge.slides.info import SlideInfo
+from histobridge.support.files import StrPath, files_in
+from histobridge.support.text import read_utf8
 
 PROJECT_NAME = "project.qpproj"
 CLASSES_FILE = Path("classifiers", "classes.json")
@@ -88,7 +88,7 @@ def read_project(
     if project is None:
         raise InputError(path, "this is not a QuPath project", "Give its .qpproj file")
     if slides is not None and not Path(slides).is_dir():
-        raise InputError(slides, "no such folder", "Give --slides the folder of the slides")
+        raise InputError(slides, "no such folder", "Give `slides` the folder of the slides")
     document = read_document(project)
     colors = class_colors(project.parent)
     with parsing(project, "QuPath project"):

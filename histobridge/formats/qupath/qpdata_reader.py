@@ -13,11 +13,16 @@ import numpy as np
 import shapely
 
 from histobridge.annotations import UNCLASSIFIED, Annotations, Color
-from histobridge.formats.classes import unpacked
-from histobridge.formats.geometry import (
+from histobridge.classes import unpacked
+from histobridge.formats.marks import MISSING_CORE_KEY, from_stored_metadata
+from histobridge.formats.measurements import MeasurementColumns
+from histobridge.formats.parsing import parsing
+from histobridge.formats.qupath import schemas
+from histobridge.formats.qupath.java_reader import Converter, Shortcut, read_stream
+from histobridge.formats.qupath.shortcuts import Roi, UsualDetections
+from histobridge.geometry import (
     Geometries,
     Points,
-    batches,
     checked,
     drawn,
     even_odd,
@@ -25,13 +30,8 @@ from histobridge.formats.geometry import (
     outlines,
     repaired,
 )
-from histobridge.formats.marks import MISSING_CORE_KEY, from_stored_metadata
-from histobridge.formats.measurements import MeasurementColumns
-from histobridge.formats.parsing import parsing
-from histobridge.formats.qupath import schemas
-from histobridge.formats.qupath.java_reader import Converter, Shortcut, read_stream
-from histobridge.formats.qupath.shortcuts import Roi, UsualDetections
-from histobridge.formats.text import within_size_limit
+from histobridge.support.arrays import batches
+from histobridge.support.text import within_size_limit
 
 Fields = dict[str, Any]
 

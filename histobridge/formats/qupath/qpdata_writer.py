@@ -11,13 +11,13 @@ import numpy as np
 import shapely
 
 from histobridge.annotations import Annotations
-from histobridge.files import atomic_output
-from histobridge.formats.classes import argb, class_parts, packed
+from histobridge.classes import argb, class_parts, packed
 from histobridge.formats.marks import stored_metadata
 from histobridge.formats.qupath import schemas
 from histobridge.formats.qupath.java_grammar import short_text
 from histobridge.formats.qupath.java_writer import BYTES, FLOATS, OBJECTS, JavaWriter
-from histobridge.formats.text import sentences
+from histobridge.support.files import atomic_output
+from histobridge.support.text import sentences
 
 MAX_NESTING = 50
 _VERTEX_ROIS = {

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from histobridge.files import StrPath, check_output, write_bytes
+from histobridge.support.files import StrPath, check_output, write_bytes
 
 _PACKAGE = Path(__file__).parents[2]
 

@@ -1,0 +1,94 @@
+"""The commands rasterize and vectorize."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Context, Option
+
+import histobridge
+from histobridge.cli import options
+from histobridge.cli.printing import print_table
+
+
+def rasterize_command(
+    annotations: Annotated[Path, Argument(help="An annotation file of any format.")],
+    slide: Annotated[Path, Option(metavar="FILE", help="The slide that it was drawn on.")],
+    out: Annotated[Path, Option(metavar="MASK.ome.tif", help="The mask to write.")],
+    mpp: options.MaskMpp = None,
+    slide_mpp: options.SlideMpp = None,
+    renames: options.Renames = None,
+    class_from: options.ClassFrom = "auto",
+    roi: options.Roi = None,
+    ignore: options.Ignore = None,
+    rank: options.Rank = None,
+    plane: options.Plane = None,
+    force: options.Force = False,
+) -> None:
+    """Turn annotations into a mask. A pixel is inside when its centre is.
+
+    \b
+    Example:
+      histobridge rasterize slide.xml --slide slide.svs --mpp 2 --out slide.mask.ome.tif
+    """
+    legend = histobridge.rasterize(
+        annotations,
+        slide,
+        out,
+        mpp=mpp,
+        slide_mpp=slide_mpp,
+        renames=options.pairs(renames, "--class"),
+        class_from=class_from,
+        roi=roi,
+        ignore=ignore or (),
+        rank=rank or (),
+        plane=plane,
+        force=force,
+    )
+    values = {0: "(background)", **legend.classes, 255: "(ignored)"}
+    print_table([{"value": value, "class": name} for value, name in values.items()])
+    print(f"Wrote {out}")
+
+
+def vectorize_command(
+    context: Context,
+    mask: Annotated[Path, Argument(help="One of our masks, or a PNG or TIFF of labels.")],
+    out: Annotated[Path, Option(metavar="FILE", help="A .geojson or .xml file.")],
+    slide: Annotated[
+        Path | None, Option(metavar="FILE", help="Gives the scale of a mask from elsewhere.")
+    ] = None,
+    slide_mpp: options.SlideMpp = None,
+    renames: options.Renames = None,
+    instances: options.Instances = False,
+    preset: options.Preset = None,
+    closing: options.Closing = None,
+    fill_holes: options.FillHoles = None,
+    opening: options.Opening = None,
+    min_area: options.MinArea = None,
+    split_two: options.SplitTwo = None,
+    split_three: options.SplitThree = None,
+    cleanup_class: options.CleanupClass = None,
+    cleanup_per_class: options.CleanupPerClass = False,
+    force: options.Force = False,
+) -> None:
+    """Turn a mask into polygons. They are exact, unless clean-up flags are given.
+
+    \b
+    Examples:
+      histobridge vectorize slide.mask.ome.tif --out slide.geojson
+      histobridge vectorize slide.mask.ome.tif --cleanup glomeruli --out slide.xml
+    """
+    objects = histobridge.vectorize(
+        mask,
+        out,
+        slide=slide,
+        slide_mpp=slide_mpp,
+        renames=options.pairs(renames, "--class"),
+        instances=instances,
+        cleanup=options.cleanup_request(context.params),
+        force=force,
+        keep=False,
+    )
+    print_table(
+        [{"class": n, "count": int((objects.classes == n).sum())} for n in objects.class_names]
+    )
+    print(f"Wrote {out}")

@@ -1,0 +1,185 @@
+"""The commands segment, review and report."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Context, Exit, Option
+
+import histobridge
+from histobridge.cli import options
+from histobridge.cli.printing import counted, print_import, print_json, print_rows, print_table
+
+
+def segment_command(
+    context: Context,
+    slides: Annotated[
+        list[Path], Argument(metavar="SLIDES...", help="Slides, or folders of them.")
+    ],
+    model: Annotated[
+        Path,
+        Option("--model", metavar="MODEL", help="A folder made by train, or with your own ONNX."),
+    ],
+    out: Annotated[Path, Option(metavar="DIR", help="The folder of results to make or add to.")],
+    export: Annotated[
+        list[str] | None,
+        Option(
+            metavar="qupath|imagescope|geojson|mask", help="Repeatable. GeoJSON is always written."
+        ),
+    ] = None,
+    into: Annotated[
+        Path | None,
+        Option(metavar="PATH", help="Also add to an existing project, XML or folder of XML."),
+    ] = None,
+    path_map: options.PathMap = None,
+    roi: options.Roi = None,
+    slide_mpp: options.SlideMpp = None,
+    keep_glass: Annotated[bool, Option("--keep-glass", help="Segment the glass too.")] = False,
+    sections: Annotated[
+        int | None, Option(metavar="N", help="Group each slide's tissue into this many sections.")
+    ] = None,
+    preset: options.Preset = None,
+    closing: options.Closing = None,
+    fill_holes: options.FillHoles = None,
+    opening: options.Opening = None,
+    min_area: options.MinArea = None,
+    min_confidence: options.MinConfidence = None,
+    split_two: options.SplitTwo = None,
+    split_three: options.SplitThree = None,
+    cleanup_class: options.CleanupClass = None,
+    cleanup_per_class: options.CleanupPerClass = False,
+    report: options.Report = True,
+    sclerotic: options.Sclerotic = None,
+    non_sclerotic: options.NonSclerotic = None,
+    independent_sections: options.IndependentSections = False,
+    min_glomeruli: options.MinGlomeruli = None,
+    tile: Annotated[int | None, Option(metavar="PX", help="The longest side of a tile.")] = None,
+    margin: Annotated[int | None, Option(metavar="PX", help="Context around each tile.")] = None,
+    device: options.Device = "auto",
+    float32: Annotated[
+        bool, Option("--float32", help="On a CPU, do not use the model's faster int8 graph.")
+    ] = False,
+    scheduler: options.Scheduler = None,
+    force: options.Force = False,
+) -> None:
+    """Find a model's objects on whole slides. Run it again to continue or add slides.
+
+    \b
+    Example:
+      histobridge segment slides/ --model model --out results --export qupath
+    """
+    result = histobridge.segment(
+        slides,
+        model,
+        out,
+        exports=export or (),
+        into=into,
+        roi=roi,
+        slide_mpp=slide_mpp,
+        cleanup=options.cleanup_request(context.params),
+        keep_glass=keep_glass,
+        sections=sections,
+        tile=tile,
+        margin=margin,
+        path_map=options.pairs(path_map, "--path-map"),
+        report=report,
+        scoring=options.scoring(context.params),
+        device=device,
+        float32=float32,
+        scheduler=scheduler,
+        force=force,
+    )
+    done = [*result.segmented, *result.skipped]
+    rows = [[s.name, *s.counts.values(), len(s.sections), s.vertices, s.flags] for s in done]
+    print_rows(
+        ["slide", *result.results.record.model.classes, "sections", "vertices", "flags"], rows
+    )
+    counts = counted(segmented=result.segmented, skipped=result.skipped, failed=result.failed)
+    if any(slide.in_project for slide in done):
+        print(f"QuPath project: {out / 'qupath' / 'project.qpproj'}")
+    if result.report:
+        print(f"Report: {result.report}")
+    print(f"Wrote {out}: {counts}")
+    raise Exit(int(bool(result.failed)))
+
+
+def review_command(
+    context: Context,
+    folder: options.ResultsFolder,
+    annotations: Annotated[
+        Path | None,
+        Option(metavar="DIR", help="XML or GeoJSON saved elsewhere, or another QuPath project."),
+    ] = None,
+    into: Annotated[
+        Path | None,
+        Option(metavar="STUDY", help="Add what lies in Reviewed regions to this study."),
+    ] = None,
+    accept: Annotated[
+        list[str] | None,
+        Option(metavar="SLIDE", help="All of this slide is right as it is saved. Repeatable."),
+    ] = None,
+    patients: options.Patients = None,
+    patient_pattern: options.PatientPattern = None,
+    slides: options.SlideFolder = None,
+    path_map: options.PathMap = None,
+    report: options.Report = True,
+    sclerotic: options.Sclerotic = None,
+    non_sclerotic: options.NonSclerotic = None,
+    independent_sections: options.IndependentSections = False,
+    min_glomeruli: options.MinGlomeruli = None,
+    as_json: options.Json = False,
+) -> None:
+    """Read the corrections saved in QuPath or ImageScope, and refresh the report.
+
+    \b
+    Examples:
+      histobridge review results
+      histobridge review results --annotations slides/ --into study
+    """
+    from histobridge.results.corrections import VERDICTS
+
+    result = histobridge.review(
+        folder,
+        annotations=annotations,
+        accept=accept or (),
+        into=into,
+        patients=patients,
+        patient_pattern=patient_pattern,
+        slides=slides,
+        path_map=options.pairs(path_map, "--path-map"),
+        report=report,
+        scoring=options.scoring(context.params),
+    )
+    rows = [
+        {"slide": slide.name, "status": slide.review_status}
+        | (slide.review.counts if slide.review else dict.fromkeys(VERDICTS, 0))
+        | {"confirmed": slide.review.confirmed if slide.review else 0}
+        for slide in result.results.finished
+    ]
+    if as_json:
+        print_json(rows)
+    else:
+        print_table(rows)
+        print("Accepted objects were left as predicted. Confirmed ones lie in Reviewed regions.")
+        print(f"Wrote the tables in {folder}" + (f", and {result.report}" if result.report else ""))
+        if result.imported:
+            print_import(result.imported)
+    raise Exit(int(bool(result.failed or (result.imported and result.imported.failed))))
+
+
+def report_command(
+    context: Context,
+    folder: options.ResultsFolder,
+    sclerotic: options.Sclerotic = None,
+    non_sclerotic: options.NonSclerotic = None,
+    independent_sections: options.IndependentSections = False,
+    min_glomeruli: options.MinGlomeruli = None,
+    slides: options.SlideFolder = None,
+) -> None:
+    """Write the HTML report on a folder of results.
+
+    \b
+    Example:
+      histobridge report results --sclerotic Scarred --non-sclerotic Normal
+    """
+    index = histobridge.write_report(folder, scoring=options.scoring(context.params), slides=slides)
+    print(f"Wrote {index}")

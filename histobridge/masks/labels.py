@@ -1,0 +1,260 @@
+"""What annotations say about each part of a slide: a class, background, or nothing known."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+import shapely
+
+from histobridge.annotations import UNCLASSIFIED, Annotations
+from histobridge.classes import Spellings, has_class
+from histobridge.errors import InputError, UsageError
+from histobridge.formats import (
+    ANNOTATION_SUFFIXES,
+    annotation_file_for,
+    read_annotations,
+)
+from histobridge.geometry import Geometries, same_as
+from histobridge.masks.files import BACKGROUND, IGNORED
+from histobridge.raster.grid import Grid, Window, is_uniform, uniform
+from histobridge.raster.rasterize import PolygonRaster
+from histobridge.roles import (
+    ONLY_CLASS,
+    PREDICTED_CLASS,
+    REGION_CLASS,
+    Role,
+    role_of,
+    roles_of,
+)
+from histobridge.slides.discovery import pair_files
+from histobridge.slides.info import SlideInfo
+from histobridge.support.arrays import Array
+from histobridge.support.files import StrPath
+
+
+def on_one_plane(annotations: Annotations, path: Path, plane: str | None = None) -> Annotations:
+    """The objects of the plane 'Z,T', or all if they share one. Planes are never flattened."""
+    planes = annotations.planes[:, 1:]
+    if plane is not None:
+        try:
+            z, t = map(int, plane.split(","))
+        except ValueError:
+            raise UsageError(
+                f"`plane` takes a z slice and a time point, as 0,0: not '{plane}'."
+            ) from None
+        return annotations[(planes == (z, t)).all(axis=1)]
+    if (planes != planes[:1]).any():
+        cause = f"its objects lie on {len(np.unique(planes, axis=0))} z slices or time points"
+        raise InputError(path, cause, 'Choose one with `plane="Z,T"`')
+    return annotations
+
+
+@dataclass(frozen=True)
+class Labels:
+    objects: Annotations
+    """Areas of a real class."""
+    region: shapely.Geometry | None
+    """The region of interest. Nothing is known outside it."""
+    unknown: Geometries
+    """Ignored like an object of their size, so a smaller object inside one still counts."""
+    excluded: Geometries
+    """Ignored whatever lies there."""
+    notes: tuple[str, ...] = ()
+    """What did not become an object, as sentences."""
+
+    @classmethod
+    def of(
+        cls,
+        annotations: Annotations,
+        *,
+        roi: str | Annotations | None = None,
+        ignore: Sequence[str] = (),
+        unclassified_is_class: bool | None = None,
+    ) -> Labels:
+        """Sort areas by role. `roi` is a class, or the regions; QuPath's Region* is the default.
+
+        Unclassified areas are a class of their own only if no area has a real class.
+        """
+        areas = annotations[annotations.has_area]
+        roles = roles_of(areas)
+        in_roi_class = has_class(areas, [roi]) if isinstance(roi, str) else roles == Role.REGION
+        regions = areas.geometries[in_roi_class]
+        if isinstance(roi, Annotations):
+            regions = roi.geometries[roi.has_area]
+            in_roi_class |= same_as(areas.geometries, regions)
+        excluded = has_class(areas, ignore)
+        other = in_roi_class | excluded | np.isin(roles, [Role.REGION, Role.REVIEWED, Role.LAYOUT])
+        unclassified = areas.classes == UNCLASSIFIED
+        unknown = (roles == Role.IGNORED) & ~other
+        if unclassified_is_class is None:
+            unclassified_is_class = bool((other | unknown | unclassified).all())
+        if not unclassified_is_class:
+            unknown |= unclassified & ~other
+        objects = areas[~other & ~unknown]
+        gone = Spellings([*ignore, *(set(areas.classes[other]) - set(objects.classes))])
+        gone.add(roi if isinstance(roi, str) else REGION_CLASS)
+        objects = replace(
+            objects,
+            classes=np.where(objects.classes == UNCLASSIFIED, ONLY_CLASS, objects.classes),
+            colors={
+                name: color
+                for name, color in objects.colors.items()
+                if role_of(name) == Role.OBJECT and not gone.get(name)
+            },
+        )
+        region = shapely.union_all(regions) if len(regions) else None
+        counts = {
+            "Left out {} Reviewed region(s), which only `histobridge review` reads.": (
+                other & ~in_roi_class & (roles == Role.REVIEWED)
+            ).sum(),
+            "Left out {} point(s), line(s), ruler(s) or arrow(s).": len(annotations) - len(areas),
+            "Ignored {} unclassified area(s).": (unknown & unclassified).sum(),
+            "Ignored {} area(s) of an ignored class.": (
+                excluded | unknown & ~unclassified & (areas.classes != PREDICTED_CLASS)
+            ).sum(),
+        }
+        notes = tuple(text.format(count) for text, count in counts.items() if count)
+        return cls(objects, region, areas.geometries[unknown], areas.geometries[excluded], notes)
+
+    def check_placement(self, path: Path, slide: SlideInfo) -> list[str]:
+        """Refuse objects that all miss the slide or the region, and note it if some do."""
+        if not len(self.objects):
+            fix = "Draw closed regions in a class that is not ignored or used as `roi`"
+            raise InputError(path, "it has no object with an area", fix)
+        notes = []
+        places = {slide.path.name: shapely.box(0, 0, slide.width, slide.height)}
+        places |= {} if self.region is None else {"the region of interest": self.region}
+        for name, place in places.items():
+            shapely.prepare(place)
+            outside = ~shapely.intersects(place, self.objects.geometries)
+            if outside.all():
+                fix = "Check that they were drawn on this slide, at its full resolution"
+                raise InputError(path, f"every object lies outside {name}", fix)
+            if outside.any():
+                notes.append(f"{outside.sum()} of {len(outside)} objects lie outside {name}.")
+        return notes
+
+    def paint_order(self, rank: Sequence[str] = ()) -> tuple[Geometries, Array]:
+        """Objects and unknown areas from bottom to top, with each one's row in `objects` or -1.
+
+        The smaller wins. Ranked classes win over the rest, the first of them over all.
+        """
+        geometries = np.concatenate([self.objects.geometries, self.unknown])
+        rows = np.concatenate([np.arange(len(self.objects)), np.full(len(self.unknown), -1)])
+        priority = np.zeros(len(geometries))
+        for index, name in enumerate(reversed(rank), 1):
+            priority[: len(self.objects)][has_class(self.objects, [name])] = index
+        # Class names break ties, so the order in the file never matters.
+        names = np.concatenate([self.objects.classes, np.full(len(self.unknown), "*", object)])
+        place = {name: index for index, name in enumerate(sorted(set(names)))}
+        tie = np.array([place[name] for name in names])
+        order = np.lexsort((tie, -shapely.area(geometries), priority))
+        return geometries[order], rows[order]
+
+    def raster(
+        self,
+        grid: Grid,
+        values: Mapping[str, int],
+        *,
+        rank: Sequence[str] = (),
+        unannotated: int = BACKGROUND,
+    ) -> LabelRaster:
+        geometries, rows = self.paint_order(rank)
+        value_of_row = np.array([*(values[name] for name in self.objects.classes), IGNORED])
+        painted = PolygonRaster(
+            np.concatenate([geometries, self.excluded]),
+            np.concatenate([value_of_row[rows], np.full(len(self.excluded), IGNORED)]),
+            grid,
+            fill=unannotated,
+        )
+        inside = None if self.region is None else PolygonRaster(np.array([self.region]), 1, grid)
+        return LabelRaster(grid, painted, inside)
+
+
+@dataclass(frozen=True)
+class LabelRaster:
+    grid: Grid
+    painted: PolygonRaster
+    inside: PolygonRaster | None
+
+    def read(self, window: Window) -> Array:
+        if self.inside is None:
+            return self.painted.read(window)
+        inside = self.inside.read(window)
+        if is_uniform(inside):
+            return self.painted.read(window) if inside[0, 0] else uniform(window, np.uint8(IGNORED))
+        return np.where(inside, self.painted.read(window), np.uint8(IGNORED))
+
+
+def class_values(names: Sequence[str]) -> dict[str, int]:
+    """Mask values count from 1. Classes that are all numbers, as from a mask, keep them."""
+    if len(names) >= IGNORED:
+        raise UsageError(f"A mask holds 254 classes, not {len(names)}. Merge some with `renames`.")
+    if all(name in _NUMBERS for name in names):
+        return {name: int(name) for name in names}
+    return {name: value for value, name in enumerate(names, 1)}
+
+
+_NUMBERS = frozenset(map(str, range(1, IGNORED)))
+
+
+def names_class(roi: StrPath | None) -> bool:
+    """TEMPORARY, as is resolve_roi: callers move to `RegionSource`."""
+    is_text = isinstance(roi, str) and not roi.lower().endswith(ANNOTATION_SUFFIXES)
+    return is_text and not os.path.isdir(str(roi))  # noqa: PTH112 (never raises on odd names)
+
+
+def resolve_roi(
+    roi: StrPath | None, companion: Path, slide: SlideInfo | None
+) -> str | Annotations | None:
+    """A class name as it is, or the regions in a file, or in a folder's file for `companion`."""
+    if roi is None or names_class(roi):
+        return None if roi is None else str(roi)
+    path = Path(roi)
+    if path.is_dir():
+        found = annotation_file_for(companion, path)
+        if found is None:
+            raise InputError(
+                path, f"it has no regions for {companion.name}", "Add a file of that stem"
+            )
+        path = found
+    regions = read_annotations(path, slide=slide)
+    regions = regions[regions.has_area]
+    if not len(regions):
+        raise InputError(path, "it holds no region with an area", "Draw one, or leave out `roi`")
+    is_region = roles_of(regions) == Role.REGION
+    return regions[is_region] if is_region.any() else regions
+
+
+class RegionSource:
+    """The `roi` of a command: a class, regions, a file, or a folder with a file for each slide."""
+
+    def __init__(self, roi: StrPath | Annotations | None, slides: Sequence[Path]) -> None:
+        is_text = isinstance(roi, str) and not roi.lower().endswith(ANNOTATION_SUFFIXES)
+        is_folder = isinstance(roi, str | os.PathLike) and os.path.isdir(roi)  # noqa: PTH112 (never raises on odd names)
+        self.class_name = str(roi) if is_text and not is_folder else None
+        self._roi = roi if roi is None or isinstance(roi, Annotations) else Path(roi)
+        self._files = pair_files(slides, str(roi)) if is_folder else None
+
+    def of(self, path: Path, slide: SlideInfo | None) -> str | Annotations | None:
+        """The class, or the regions on the slide at `path`, which is one of those given."""
+        if self.class_name or self._roi is None:
+            return self.class_name
+        if isinstance(self._roi, Annotations):
+            source, regions = Path("`roi`"), self._roi
+        else:
+            file = self._roi if self._files is None else self._files.get(path)
+            if file is None:
+                raise InputError(self._roi, f"it has no regions for {path.name}", "Add a file")
+            if isinstance(file, InputError):
+                raise file
+            source, regions = file, read_annotations(file, slide=slide)
+        regions = regions[regions.has_area]
+        if not len(regions):
+            raise InputError(source, "it holds no region with an area", "Draw one, or leave it out")
+        is_region = roles_of(regions) == Role.REGION
+        return regions[is_region] if is_region.any() else regions

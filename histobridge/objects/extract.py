@@ -1,0 +1,235 @@
+"""From a raster of class probabilities to separate objects, each with one class."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import reduce
+
+import numpy as np
+import shapely
+
+from histobridge.annotations import Annotations
+from histobridge.geometry import Geometries
+from histobridge.objects.cleanup import clean
+from histobridge.objects.settings import Cleanup, CleanupGroup
+from histobridge.raster.grid import Grid, Raster, Window, is_uniform, uniform
+from histobridge.raster.rasterize import PolygonRaster, numbered
+from histobridge.raster.trace import TILE, reading_order, trace
+from histobridge.support.arrays import Array
+from histobridge.support.parallel import map_ahead
+
+
+@dataclass(frozen=True)
+class Objects:
+    polygons: Geometries
+    """They follow pixel edges, in the raster's pixels, and do not overlap."""
+    values: Array
+    """Classes, counted from 1."""
+    confidence: Array
+    """The mean probability of the object's class over its pixels."""
+
+
+@dataclass(frozen=True)
+class MostProbable:
+    """The label raster of a raster that holds a byte per class, all 0 in the background."""
+
+    probabilities: Raster
+
+    @property
+    def grid(self) -> Grid:
+        return self.probabilities.grid
+
+    def read(self, window: Window) -> Array:
+        pixels = self.probabilities.read(window)
+        if is_uniform(pixels) and not pixels[0, 0].any():
+            return uniform(window, np.uint8(0))
+        best = pixels[..., 0]
+        labels = (best > 0).view(np.uint8)
+        for channel in range(1, pixels.shape[2]):
+            labels[pixels[..., channel] > best] = channel + 1
+            best = np.maximum(best, pixels[..., channel])
+        return labels
+
+
+def extract_objects(
+    probabilities: Raster,
+    classes: Sequence[str],
+    cleanup: Sequence[CleanupGroup],
+    *,
+    boundary: int = 0,
+    tile: int = TILE,
+) -> Objects:
+    """With `boundary`, a last channel marks rims of that width, which keep neighbours apart."""
+    grid = probabilities.grid
+    regions, values = trace(MostProbable(probabilities), tile)
+    groups = [
+        ([classes.index(name) + 1 for name in group.classes], group.steps) for group in cleanup
+    ]
+    grouped = {value for members, _ in groups for value in members}
+    choices = [members for members, _ in groups]
+    choices += [[value] for value in range(1, len(classes) + 1) if value not in grouped]
+    found = []
+    for index, members in enumerate(choices):
+        chosen = np.isin(values, members)
+        if index < len(groups) and chosen.any():
+            found.append(clean(regions[chosen], values[chosen], groups[index][1], grid, tile))
+        else:
+            found.append(regions[chosen])
+    polygons = np.concatenate(found)
+    choice = np.repeat(np.arange(len(choices)), [len(each) for each in found])
+    pixel_grid = Grid(grid.width, grid.height)
+    del regions, found  # a million outlines take a gigabyte
+    steps_of = [steps for _, steps in groups] + [Cleanup()] * len(choices)
+    smallest = np.array([steps.min_area for steps in steps_of]) / (grid.mpp or 1) ** 2
+    if boundary:
+        polygons, origins = whole_objects(polygons, smallest[choice], probabilities, boundary, tile)
+        choice = choice[origins]
+    elif len(choices) > 1 and any(
+        steps.closing or steps.fill_holes or steps.min_hole for _, steps in groups
+    ):
+        # Closing and filling may have spread one class over another. The smaller object wins.
+        polygons, numbers = trace(numbered(polygons, pixel_grid), tile)
+        choice = choice[numbers - 1]
+        kept = shapely.area(polygons) >= smallest[choice]
+        polygons, choice = polygons[kept], choice[kept]
+
+    sums = _probability_sums(polygons, probabilities, len(classes) + bool(boundary), tile)
+    allowed = np.array([np.isin(np.arange(1, len(classes) + 1), members) for members in choices])
+    best = np.where(allowed[choice], sums[:, : len(classes)], -1).argmax(axis=1)
+    support = sums[np.arange(len(best)), best] + (sums[:, -1] if boundary else 0)
+    confidence = np.minimum(support / 255 / shapely.area(polygons), 1)
+    order = reading_order(polygons, best)
+    # Doubt about which class an object has is no doubt that it is one.
+    certainty = sums.sum(axis=1) / 255 / shapely.area(polygons)
+    order = order[(certainty >= np.array([s.min_confidence for s in steps_of])[choice])[order]]
+    return Objects(polygons[order], best[order] + 1, confidence[order])
+
+
+def clean_annotations(
+    traced: Annotations, cleanup: Sequence[CleanupGroup], grid: Grid
+) -> Annotations:
+    """Clean a traced mask, in its own pixels. Classes that no group names stay as they are."""
+    names = [name for group in cleanup for name in group.classes]
+    chosen = np.isin(traced.classes, names)
+    values = [names.index(name) + 1 for name in traced.classes[chosen]]
+    labels = PolygonRaster(traced.geometries[chosen], values, Grid(grid.width, grid.height))
+    objects = extract_objects(_Certain(grid, labels, len(names)), names, cleanup)
+    cleaned = Annotations.of(
+        objects.polygons,
+        classes=np.array(names, object)[objects.values - 1],
+        predicted=traced.predicted.any(),
+    )
+    return Annotations.concatenate([traced[:0], cleaned, traced[~chosen]])
+
+
+@dataclass(frozen=True)
+class _Certain:
+    """Labels as probabilities."""
+
+    grid: Grid
+    labels: Raster
+    classes: int
+
+    def read(self, window: Window) -> Array:
+        table = np.eye(self.classes + 1, dtype=np.uint8)[:, 1:] * np.uint8(255)
+        labels = self.labels.read(window)
+        return (
+            uniform(window, table[labels[0, 0]])
+            if is_uniform(labels)
+            else table.take(labels, axis=0)
+        )
+
+
+def _probability_sums(polygons: Geometries, source: Raster, channels: int, tile: int) -> Array:
+    painted = numbered(polygons, Grid(source.grid.width, source.grid.height))
+
+    def tile_sums(window: Window) -> tuple[Array, Array]:
+        numbers = painted.read(window)
+        if is_uniform(numbers) and not numbers[0, 0]:
+            return np.empty(0, int), np.empty((0, channels))
+        # Runs of one object along a row are summed first, which leaves little to sort.
+        flat = numbers.ravel()
+        starts = np.append(0, np.flatnonzero(flat[1:] != flat[:-1]) + 1)
+        inside = flat[starts] > 0
+        present, local = np.unique(flat[starts][inside], return_inverse=True)
+        channel_sums = [
+            np.bincount(
+                local, np.add.reduceat(each.ravel(), starts, dtype=np.uint32)[inside], len(present)
+            )
+            for each in np.moveaxis(source.read(window), 2, 0)
+        ]
+        return present - 1, np.stack(channel_sums, axis=1)
+
+    sums = np.zeros((len(polygons), channels))
+    for rows, part in map_ahead(tile_sums, source.grid.window.tiles(tile)):
+        sums[rows] += part
+    return sums
+
+
+# A rim that the network only suspects still dents the probability of the core around it.
+_SURE = 0.8
+# Sure parts that cover less of a core than this do not say where it should be divided.
+_LEAST_COVER = 0.4
+
+
+def whole_objects(
+    cores: Geometries, smallest: Array, probabilities: Raster, boundary: int, tile: int
+) -> tuple[Geometries, Array]:
+    """The objects, and the row of the core that each came from. Sizes are in pixels.
+
+    A core with several sure parts, each of its `smallest` area or more, becomes several objects.
+    """
+    grid = Grid(probabilities.grid.width, probabilities.grid.height)
+    parts, _ = trace(_SureCores(grid, probabilities), tile)
+    core, part = shapely.STRtree(shapely.point_on_surface(parts)).query(cores, "contains")
+    area = shapely.area(parts)[part]
+    large = area >= np.maximum(smallest[core], 4)
+    core, part, area = core[large], part[large], area[large]
+    is_divided = np.bincount(core, minlength=len(cores)) > 1
+    is_divided &= np.bincount(core, area, len(cores)) >= _LEAST_COVER * shapely.area(cores)
+    seeds = np.concatenate([cores[~is_divided], parts[part[is_divided[core]]]])
+    origins = np.concatenate([np.flatnonzero(~is_divided), core[is_divided[core]]])
+    del parts
+    grown = _Grown(grid, numbered(seeds, grid), probabilities, 2 * boundary + 4)
+    polygons, numbers = trace(grown, tile)
+    return polygons, origins[numbers - 1]
+
+
+@dataclass(frozen=True)
+class _SureCores:
+    grid: Grid
+    probabilities: Raster
+
+    def read(self, window: Window) -> Array:
+        pixels = self.probabilities.read(window)
+        if is_uniform(pixels) and not pixels[0, 0].any():
+            return uniform(window, np.uint8(0))
+        total = sum(
+            pixels[..., channel].astype(np.uint16) for channel in range(pixels.shape[2] - 1)
+        )
+        return np.greater(total, _SURE * 255).view(np.uint8)
+
+
+@dataclass(frozen=True)
+class _Grown:
+    """Numbered cores, each grown over the foreground beside it."""
+
+    grid: Grid
+    cores: Raster
+    probabilities: Raster
+    reach: int
+
+    def read(self, window: Window) -> Array:
+        context = window.grown(self.reach)
+        cores = self.cores.read(context)
+        if is_uniform(cores):
+            return cores[window.within(context)]
+        foreground = reduce(np.maximum, np.moveaxis(self.probabilities.read(context), 2, 0)) > 0
+        numbers = np.pad(cores, 1)
+        flat, step = numbers.ravel(), numbers.shape[1]
+        free = np.flatnonzero(np.pad(foreground & (cores == 0), 1))
+        for _ in range(self.reach):
+            flat[free] = found = reduce(np.maximum, (flat[free + d] for d in (-1, 1, -step, step)))
+            free = free[found == 0]
+        return numbers[window.within(context.grown(1))]

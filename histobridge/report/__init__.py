@@ -1,1 +1,0 @@
-"""HTML reports on a folder of results."""

@@ -1,0 +1,1 @@
+"""A folder of results: its record, exports, reviews, tables and report."""

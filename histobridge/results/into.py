@@ -1,0 +1,270 @@
+"""Adding predictions to work that already exists. Nothing that is there is changed or removed."""
+
+import codecs
+import hashlib
+import json
+import re
+import subprocess
+import sys
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import replace
+from importlib.util import find_spec
+from pathlib import Path
+
+import numpy as np
+import shapely
+
+from histobridge.annotations import Annotations
+from histobridge.classes import class_key
+from histobridge.errors import InputError, OutputError, UsageError
+from histobridge.formats.aperio.reading import is_halo, read_aperio
+from histobridge.formats.aperio.writing import aperio_xml, layers_xml
+from histobridge.formats.parsing import parsing
+from histobridge.formats.qupath import ProjectEntry, project_file, read_project
+from histobridge.formats.qupath.locations import uri_of
+from histobridge.formats.qupath.project_writer import entries_showing, offer_classes
+from histobridge.formats.qupath.qpdata_reader import read_qpdata
+from histobridge.formats.qupath.qpdata_writer import write_qpdata
+from histobridge.formats.writing import for_imagescope, for_qupath
+from histobridge.formats.xml import parse_document
+from histobridge.slides.discovery import annotation_file_for, name_key
+from histobridge.slides.info import SlideInfo
+from histobridge.support.files import StrPath, atomic_output, stem_of
+from histobridge.support.text import counted, read_utf8, sentences
+
+# A new outline repeats earlier ones when they cover this much of it, or match it at this IoU.
+_COVERED, _MATCHED = 0.5, 0.25
+
+
+def marked(predictions: Annotations) -> Annotations:
+    return replace(predictions, predicted=np.ones(len(predictions), bool))
+
+
+def result_tag(predictions: Annotations) -> str:
+    """A name for these results. A file that holds it has had them, deleted since or not."""
+    outlines = shapely.to_wkb(predictions.geometries)
+    pairs = zip(predictions.classes, outlines, strict=True)
+    digests = sorted(hashlib.sha256(name.encode() + outline).digest() for name, outline in pairs)
+    return "result-" + hashlib.sha256(b"".join(digests)).hexdigest()[:16]
+
+
+def new_only(predictions: Annotations, existing: Annotations) -> tuple[Annotations, list[str]]:
+    """Leave out what repeats an earlier prediction, which may have been edited or accepted."""
+    ours, earlier = predictions.geometries, existing.geometries[existing.predicted]
+    new, old = shapely.STRtree(earlier).query(ours, predicate="intersects")
+    shared = shapely.area(shapely.intersection(ours[new], earlier[old]))
+    areas = shapely.area(ours)
+    repeats = np.bincount(new, shared, len(ours)) > _COVERED * areas
+    repeats[new[shared >= _MATCHED * (areas[new] + shapely.area(earlier)[old] - shared)]] = True
+    repeats |= np.isin(predictions.ids.astype(str), existing.ids[existing.ids != ""].astype(str))
+    note = "Left out {} where earlier predictions lie. Delete those to make room for new ones."
+    return predictions[~repeats], sentences({note: repeats.sum()})
+
+
+def check_unchanged(path: Path, before: bytes | None) -> None:
+    """Viewers take no lock, so look once more just before replacing their file."""
+    if (path.read_bytes() if path.exists() else None) != before:
+        raise OutputError(path, "another program saved it just now", "Close that, and run again")
+
+
+def already_added(path: Path) -> list[str]:
+    return [f"Left {path} as it is: it has had these predictions."]
+
+
+_ROOT_END = re.compile(r"</Annotations\s*>|(?P<empty><Annotations\b[^<>]*)/>")
+_UTF_16 = {codecs.BOM_UTF16_LE: "utf-16-le", codecs.BOM_UTF16_BE: "utf-16-be"}
+
+
+class XmlTarget:
+    """One file for one slide, or a folder with <stem>.xml for each. A missing file is made."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self._slides: dict[str, Path] = {}
+
+    def check(self, slide: SlideInfo) -> None:
+        file = self._file_for(slide)
+        if file.exists():
+            _read(file)
+
+    def add(self, slide: SlideInfo, predictions: Annotations) -> list[str]:
+        file = self._file_for(slide)
+        ready = for_imagescope(marked(predictions), slide)
+        tag, notes = result_tag(ready), list(ready.notes)
+        before = file.read_bytes() if file.exists() else None
+        if before is None:
+            content, total = b"".join(aperio_xml(ready, [tag])), len(ready)
+        else:
+            existing, last_id = _read(file)
+            if tag.encode() in read_utf8(file):
+                return already_added(file)
+            ready, repeats = new_only(ready, existing)
+            notes += repeats
+            if not len(ready):
+                return [f"Left {file} as it is: there is nothing to add.", *notes]
+            layers = layers_xml(_without_spare_layers(ready, existing), last_id + 1, [tag])
+            content, total = _inserted(before, b"".join(layers)), len(existing) + len(ready)
+        with atomic_output(file, backup=True) as partial:
+            partial.write_bytes(content)
+            if len(_read(partial)[0]) != total:
+                raise OutputError(file, "the new layers did not read back", "Use `exports` instead")
+            check_unchanged(file, before)
+        return [f"Added {counted(len(ready), 'prediction')} to {file}.", *notes]
+
+    def _file_for(self, slide: SlideInfo) -> Path:
+        file = self.path
+        if self.path.is_dir():
+            found = annotation_file_for(slide.path, self.path, [".xml"])
+            file = found or self.path / f"{stem_of(slide.path)}.xml"
+        owner = self._slides.setdefault(name_key(file.name), slide.path.resolve())
+        if owner != slide.path.resolve():
+            raise UsageError(
+                f"{file} cannot hold both {owner} and {slide.path}. "
+                "Give `into` a folder, and slides with different names."
+            )
+        return file
+
+
+def _read(file: Path) -> tuple[Annotations, int]:
+    """The objects in ImageScope's frame, and the highest layer Id."""
+    with parsing(file, "XML"):
+        document = parse_document(file)
+        if document.root.tag != "Annotations" or is_halo(document):
+            raise InputError(file, "this is not ImageScope's XML", "Give `into` another file")
+        ids = [layer.get("Id", "").strip() for layer in document.root.iter("Annotation")]
+        last_id = max([len(ids), *(int(text) for text in ids if text.isdecimal())])
+        return read_aperio(document, "auto"), last_id
+
+
+def _without_spare_layers(ready: Annotations, existing: Annotations) -> Annotations:
+    """An empty layer offers a class to draw in, which the file may offer already."""
+    spare = set(map(class_key, existing.class_names)) - set(map(class_key, set(ready.classes)))
+    return replace(
+        ready, colors={k: v for k, v in ready.colors.items() if class_key(k) not in spare}
+    )
+
+
+def _inserted(original: bytes, layers: bytes) -> bytes:
+    """Every byte of the original stays, in whatever encoding it has."""
+    encoding = _UTF_16.get(original[:2], "latin-1")
+    text = original.decode(encoding)
+    addition = layers.decode().encode("ascii", "xmlcharrefreplace").decode()
+    if "\r\n" in text:
+        addition = addition.replace("\n", "\r\n")
+    *_, end = _ROOT_END.finditer(text)
+    ending = f"{end['empty']}>{addition}</Annotations>" if end["empty"] else addition + end[0]
+    return (text[: end.start()] + ending + text[end.end() :]).encode(encoding)
+
+
+WORKER = Path(__file__).parents[1] / "formats/qupath/paquo_worker.py"
+WORKER_SECONDS = 3600
+
+_GROOVY_INSTEAD = (
+    "segment without `into` and run import_results.groovy in QuPath "
+    "('histobridge groovy' writes that script)"
+)
+
+
+class ProjectTarget:
+    def __init__(self, path: Path, path_map: Mapping[str, str] | None) -> None:
+        self.path = path
+        self._entries = read_project(path, path_map=path_map)
+        self._qupath_starts = False
+
+    def check(self, slide: SlideInfo) -> None:
+        entry = self._entry_for(slide)
+        entry.view.origin(slide, self.path)
+        entry.read(slide)
+        if not self._qupath_starts:
+            self._run_qupath({}, "Install QuPath 0.4 or later, or set PAQUO_QUPATH_DIR; or ")
+            self._qupath_starts = True
+
+    def add(self, slide: SlideInfo, predictions: Annotations) -> list[str]:
+        entry = self._entry_for(slide)
+        file = entry.data_file
+        before = file.read_bytes() if file.exists() else None
+        if before is None and len(entry.read()):
+            raise InputError(file, "QuPath's last save was cut off", "Save this image in QuPath")
+        existing = read_qpdata(file)[0] if before else Annotations.of()
+        ready = for_qupath(marked(predictions), slide, entry.view.origin(slide, self.path))
+        tag = result_tag(ready)
+        if before and tag.encode() in before:
+            return already_added(file)
+        new, repeats = new_only(ready, existing)
+        where = f"{entry.name} (entry {entry.entry_id}) in {self.path}"
+        if not len(new):
+            return [f"Left {where} as it is: there is nothing to add.", *repeats]
+        with atomic_output(file, backup=True) as partial:
+            addition = partial.with_name("addition.qpdata")
+            write_qpdata(new, {}, addition)
+            job = {
+                "project": str(self.path.absolute()),
+                "entry_id": entry.entry_id,
+                "slide_uri": uri_of(slide.path),
+                "existing": str(file.absolute()) if before else None,
+                "addition": str(addition),
+                "output": str(partial),
+                "tag": tag,
+            }
+            self._run_qupath(job, "Check that QuPath opens this image; or ")
+            _check_saved(file, read_qpdata(partial)[0], existing, new)
+            check_unchanged(file, before)
+        offer_classes(self.path.parent, {name: new.color_of(name) for name in new.class_names})
+        return [f"Added {counted(len(new), 'prediction')} to {where}.", *ready.notes, *repeats]
+
+    def _entry_for(self, slide: SlideInfo) -> ProjectEntry:
+        """The first entry that shows the whole slide."""
+        found = entries_showing(self._entries, slide)
+        if not found:
+            fix = "Add it in QuPath, or pass `path_map` if the project knows it by another path"
+            raise InputError(self.path, f"this project does not have {slide.path}", fix)
+        return min(found, key=lambda entry: entry.view.series != "0")
+
+    def _run_qupath(self, job: Mapping[str, object], fix: str) -> None:
+        if find_spec("paquo") is None:
+            fix = f"Install QuPath and 'histobridge[qupath]'; or {_GROOVY_INSTEAD}"
+            raise OutputError(self.path, "adding to a project needs QuPath and paquo", fix)
+        try:
+            done = subprocess.run(
+                [sys.executable, "-P", WORKER],
+                input=json.dumps(job).encode(),
+                capture_output=True,
+                timeout=WORKER_SECONDS,
+            )
+        except subprocess.TimeoutExpired:
+            raise OutputError(self.path, "QuPath did not finish", fix + _GROOVY_INSTEAD) from None
+        if done.returncode:
+            said = done.stderr.decode(errors="replace").strip().splitlines() or ["no message"]
+            raise OutputError(self.path, f"QuPath failed ({said[-1][:300]})", fix + _GROOVY_INSTEAD)
+
+
+def _check_saved(file: Path, saved: Annotations, existing: Annotations, new: Annotations) -> None:
+    """QuPath can drop objects with only a warning."""
+
+    def census(objects: Annotations) -> Counter[tuple[object, ...]]:
+        areas = shapely.area(objects.geometries).round(1)
+        return Counter(zip(objects.names, objects.kinds, areas, strict=True))
+
+    all_there = len(saved) == len(existing) + len(new) and set(new.ids) <= set(saved.ids)
+    if not all_there or census(existing) - census(saved):
+        cause = "QuPath did not save every object, so the file was left as it was"
+        raise OutputError(file, cause, "Instead, " + _GROOVY_INSTEAD)
+
+
+Target = XmlTarget | ProjectTarget
+
+
+def open_target(path: StrPath, *, path_map: Mapping[str, str] | None = None) -> Target:
+    """A QuPath project, one Aperio XML file or a folder of them.
+
+    Call `check(slide)` for every slide before the work starts, then `add(slide, predictions)`,
+    which returns sentences that say what was written and what was left out.
+    """
+    path = Path(path)
+    if project := project_file(path):
+        return ProjectTarget(project, path_map)
+    if path.is_dir() or (path.suffix.lower() == ".xml" and path.parent.is_dir()):
+        return XmlTarget(path)
+    cause = "predictions cannot be added to this" if path.exists() else "no such file or folder"
+    raise InputError(path, cause, "Give `into` a .qpproj file, an .xml file or a folder of XML")

@@ -1,1 +1,0 @@
-"""Reading a pathologist's corrections, and learning from them."""

@@ -1,0 +1,88 @@
+"""What an outline means: an object, a region of interest, ignored, reviewed or predicted."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+from enum import IntEnum
+
+import numpy as np
+import shapely
+
+from histobridge.annotations import UNCLASSIFIED, Annotations
+from histobridge.classes import Spellings, class_key, tidy_name
+from histobridge.geometry import subtracted
+from histobridge.support.arrays import Array
+
+REGION_CLASS = "Region*"
+REVIEWED_CLASS = "Reviewed"
+IGNORE_CLASS = "Ignore*"
+# A study keeps two more kinds of ignored area: what `ignore` named, and what a model outlined.
+EXCLUDED_CLASS = "Excluded*"
+PREDICTED_CLASS = "Predicted*"
+# The class of all objects when none has one.
+ONLY_CLASS = "Object"
+
+
+class Role(IntEnum):
+    OBJECT = 0
+    UNCLASSIFIED = 1
+    IGNORED = 2
+    """Its class ends in *, as in QuPath."""
+    REGION = 3
+    """A region of interest: all that is in it has been annotated."""
+    REVIEWED = 4
+    """A person has checked all the predictions in it."""
+    LAYOUT = 5
+    """A tissue microarray's core, or one of QuPath's tiles."""
+
+
+_RESERVED = {
+    UNCLASSIFIED: Role.UNCLASSIFIED,
+    class_key(REGION_CLASS): Role.REGION,
+    class_key(REVIEWED_CLASS): Role.REVIEWED,
+}
+
+
+def role_of(class_name: str) -> Role:
+    unreserved = Role.IGNORED if tidy_name(class_name).endswith("*") else Role.OBJECT
+    return _RESERVED.get(class_key(class_name), unreserved)
+
+
+def roles_of(annotations: Annotations, model_classes: Iterable[str] = ()) -> Array:
+    """Each row's role. A model's own classes are objects, whatever they are called."""
+    own = Spellings(model_classes)
+    by_class = {n: Role.OBJECT if own.get(n) else role_of(n) for n in set(annotations.classes)}
+    roles = np.array([by_class[name] for name in annotations.classes], np.int8)
+    is_tile = (annotations.kinds == "tile") & (roles == Role.UNCLASSIFIED)
+    roles[is_tile | ((annotations.kinds == "tma_core") & (roles != Role.REGION))] = Role.LAYOUT
+    return roles
+
+
+def ignoring(annotations: Annotations, unconfirmed: Array) -> Annotations:
+    """Turn these rows into ignored areas: a prediction is neither truth nor background.
+
+    They never cover what a person drew.
+    """
+    if not unconfirmed.any():
+        return annotations
+    drawn = annotations[~unconfirmed]
+    objects = drawn.geometries[roles_of(drawn) <= Role.UNCLASSIFIED]
+    areas = subtracted(annotations.geometries[unconfirmed], objects)
+    planes = annotations.planes[unconfirmed]
+    ignored = Annotations.of(areas, classes=PREDICTED_CLASS, planes=planes)
+    return Annotations.concatenate([drawn, ignored[ignored.has_area]])
+
+
+def as_reference(annotations: Annotations) -> Annotations:
+    """What to score against. Predictions count inside Reviewed regions, and only those are scored.
+
+    Without such a region, the tissue under predictions is ignored.
+    """
+    roles = roles_of(annotations)
+    if not (roles == Role.REVIEWED).any():
+        return ignoring(annotations, annotations.predicted)
+    region = shapely.union_all(annotations.geometries[roles == Role.REVIEWED])
+    if (roles == Role.REGION).any():
+        region &= shapely.union_all(annotations.geometries[roles == Role.REGION])
+    objects = annotations[(roles != Role.REVIEWED) & (roles != Role.REGION)]
+    objects = replace(objects, predicted=np.zeros(len(objects), bool))
+    return Annotations.concatenate([objects, Annotations.of([region], classes=REGION_CLASS)])

@@ -1,0 +1,199 @@
+"""From one slide to measured polygons."""
+
+import hashlib
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import msgspec
+import numpy as np
+import shapely
+
+from histobridge.annotations import Annotations
+from histobridge.errors import FileError, HistobridgeError, InputError, OutputError
+from histobridge.geometry import Geometries
+from histobridge.models.card import ModelCard
+from histobridge.models.devices import choose_device
+from histobridge.models.folder import Model
+from histobridge.models.runtimes import Runtime, open_runtimes
+from histobridge.objects.extract import extract_objects
+from histobridge.objects.measure import CONFIDENCE, SECTION, measure_shapes, section_of
+from histobridge.objects.settings import CleanupGroup
+from histobridge.objects.smooth import smooth
+from histobridge.raster.grid import Raster
+from histobridge.raster.rasterize import PolygonRaster
+from histobridge.results.folder import Flag, Section
+from histobridge.segmentation.prediction import Tiling
+from histobridge.segmentation.predictor import Predictor
+from histobridge.slides.color import CorrectedSlide, appearance_of, differences
+from histobridge.slides.slide import Slide, open_slide
+from histobridge.slides.tissue import find_sections, find_tissue
+from histobridge.support.locking import exclusive
+
+# QuPath needs seconds to open this many annotations, and grows slower with their square.
+MOST_ANNOTATIONS = 5000
+# An empty piece of tissue smaller than this share of the largest is dirt, not a section.
+_LEAST_SECTION_SHARE = 0.1
+
+
+@dataclass(frozen=True)
+class Settings:
+    cleanup: list[CleanupGroup]
+    tiling: Tiling
+    keep_glass: bool = False
+    sections: int | None = None
+    int8: bool = True
+    with_mask: bool = False
+
+
+@dataclass(frozen=True)
+class Segmentation:
+    objects: Annotations
+    mask: PolygonRaster | None
+    """The objects before smoothing, on the model's grid."""
+    sections: list[Section]
+    flags: list[Flag]
+    warnings: list[str]
+    seconds: float
+
+
+def segment_slide(
+    slide: Slide,
+    predictor: Predictor,
+    settings: Settings,
+    region: shapely.Geometry | None,
+) -> Segmentation:
+    started, card = time.monotonic(), predictor.card
+    info, grid = slide.info, slide.working_grid(card.mpp)
+    mpp = card.mpp / grid.downsample
+    whole = shapely.box(0, 0, info.width, info.height)
+    if region is not None and not region.intersection(whole).area:
+        raise InputError(info.path, "the regions of `roi` lie outside it", "Give this slide's own")
+    tissue = find_tissue(slide)
+    area = np.array([whole]) if settings.keep_glass else tissue
+    if region is not None:
+        area = shapely.intersection(area, region)
+    corrected = CorrectedSlide(slide, tissue, card.corrections)
+    with predictor.probabilities(corrected, area) as probabilities:
+        found = extract_objects(
+            probabilities, card.classes, settings.cleanup, boundary=card.boundary
+        )
+
+    mask = None
+    if settings.with_mask:
+        mask = PolygonRaster(grid.to_slide(found.polygons), found.values, slide.grid(card.mpp))
+    outlines = smooth(found.polygons, grid, (info.width, info.height), out=found.polygons)
+    sections = _real_sections(find_sections(tissue, mpp, settings.sections), outlines)
+    classes = np.array(card.classes, object)[found.values - 1]
+    is_detection = np.isin(classes, card.detections)
+    # The largest stay editable when there are too many for QuPath.
+    rank = np.argsort(np.argsort(-shapely.area(outlines) * ~is_detection, kind="stable"))
+    objects = Annotations.of(
+        outlines,
+        classes=classes,
+        kinds=np.where(is_detection | (rank >= MOST_ANNOTATIONS), "detection", "annotation"),
+        predicted=True,
+        colors=card.colors,
+        mpp=info.mpp,
+        measurements={
+            **measure_shapes(outlines, mpp),
+            CONFIDENCE: found.confidence.round(4),
+            SECTION: section_of(outlines, sections),
+        },
+    )
+    flags = _flags(card, slide.view(grid), area, len(objects))
+    warnings = list(flags.values())
+    if grid.downsample < 0.67:
+        warnings.append(
+            f"The scan ({mpp:g} µm per pixel) is coarser than the model needs ({card.mpp:g})."
+        )
+    return Segmentation(
+        objects,
+        mask,
+        [Section(section.bounds, round(section.area * mpp**2)) for section in sections],
+        list(flags),
+        warnings,
+        round(time.monotonic() - started, 2),
+    )
+
+
+def _flags(card: ModelCard, view: Raster, area: Geometries, found: int) -> dict[Flag, str]:
+    """Why the result is not to be trusted, as sentences."""
+    if not shapely.area(area).sum():
+        return {"no tissue": "No tissue was found. If there is some, pass `keep_glass=True`."}
+    flags: dict[Flag, str] = {}
+    appearance = card.appearances and appearance_of(view, area)
+    if appearance and (words := differences(appearance, card.appearances)):
+        flags["unlike"] = (
+            f"This slide is unlike the model's training slides: it is {' and '.join(words)}. "
+            "Check the outlines and the pixel size, and fine-tune on a review of such slides."
+        )
+    if not found:
+        flags["no objects"] = (
+            "There is tissue but no object. Check the pixel size, and that the model fits."
+        )
+    return flags
+
+
+def _real_sections(sections: Geometries, objects: Geometries) -> Geometries:
+    area = shapely.area(sections)
+    real = area >= _LEAST_SECTION_SHARE * area.max(initial=0)
+    if not real.all():
+        real[section_of(objects, sections) - 1] = True
+    return sections[real]
+
+
+# A process keeps the last model open for its next slide.
+_opened: dict[object, tuple[str, dict[str, Runtime]]] = {}
+
+
+@dataclass(frozen=True)
+class Worker:
+    model: Model
+    fingerprint: str
+    device: str
+    settings: Settings
+
+    def segment(
+        self, path: Path, mpp: float | None, region: shapely.Geometry | None, unfinished: Path
+    ) -> Segmentation:
+        """Finished tiles are kept under `unfinished`, where the same work finds them again."""
+        device, runtimes = self._runtimes()
+        settings = replace(self.settings, with_mask=False)
+        work = self.fingerprint, settings, device == "cpu", mpp, region and region.wkb
+        key = hashlib.sha256(msgspec.json.encode(work)).hexdigest()[:16]
+        with open_slide(path) as slide, _own_folder(unfinished / key) as folder:
+            slide.calibrate(mpp)
+            predictor = Predictor(self.model.card, runtimes, self.settings.tiling, folder)
+            return segment_slide(slide, predictor, self.settings, region)
+
+    def _runtimes(self) -> tuple[str, dict[str, Runtime]]:
+        key = self.fingerprint, self.device, self.settings.int8
+        if key not in _opened:
+            close_model()
+            try:
+                if self.model.fingerprint() != self.fingerprint:
+                    raise OutputError(self.model.folder, "the model has changed", "Start again")
+                device = choose_device("cpu" if self.model.outside else self.device)
+                _opened[key] = device, open_runtimes(self.model, device, int8=self.settings.int8)
+            except FileError as error:  # not this slide's fault, so it stops the run
+                raise HistobridgeError(str(error)) from error
+        return _opened[key]
+
+
+def close_model() -> None:
+    _opened.clear()
+
+
+@contextmanager
+def _own_folder(folder: Path) -> Iterator[Path | None]:
+    """None if a worker that was given up for dead is still writing there."""
+    with ExitStack() as stack:
+        try:
+            stack.enter_context(exclusive(folder))
+        except OutputError:
+            yield None
+        else:
+            yield folder

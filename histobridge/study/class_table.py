@@ -1,0 +1,123 @@
+"""Unnamed layers: the table that gives them classes, and noticing when slides disagree."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from histobridge.annotations import Annotations, Color
+from histobridge.classes import class_key, hex_color, merge_spellings
+from histobridge.errors import InputError
+from histobridge.formats import unnamed_layer_class
+from histobridge.roles import IGNORE_CLASS
+from histobridge.study.splits import slide_key
+from histobridge.support.tables import read_table
+
+HEADER = ("slide", "layer", "colour", "count", "class")
+
+
+def layer_rows(
+    slide: Path, drawn: Annotations, renamed: Annotations
+) -> Iterator[tuple[object, ...]]:
+    """A row for each layer with areas. `renamed` has the same objects after `renames`."""
+    areas = drawn.has_area
+    labels = _layer_labels(drawn)
+    first = {label: row for row, label in reversed(list(enumerate(labels))) if areas[row]}
+    for label, count in Counter(labels[areas]).items():
+        yield (
+            slide.name,
+            label,
+            hex_color(drawn.color_of(drawn.classes[first[label]])),
+            count,
+            renamed.classes[first[label]],
+        )
+
+
+def _layer_labels(drawn: Annotations) -> np.ndarray:
+    """The layer's Id, followed by the class where one layer holds several."""
+    pairs = list(zip(drawn.layers, drawn.classes, strict=True))
+    classes_in = Counter(layer for layer, _ in set(pairs))
+    labels = [
+        layer if layer and classes_in[layer] == 1 else f"{layer} ({name})".strip()
+        for layer, name in pairs
+    ]
+    return np.array(labels, object)
+
+
+class ClassTable:
+    """The user's edit of the table. An empty class leaves that layer's regions ignored."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self._classes: dict[str, dict[str, str]] = defaultdict(dict)
+        for row in read_table(path, ["slide", "layer", "class"]):
+            if not (row["slide"] or row["layer"]):
+                continue
+            name = row["class"] or IGNORE_CLASS
+            known = self._classes[slide_key(row["slide"])].setdefault(
+                _layer_key(row["layer"]), name
+            )
+            if class_key(known) != class_key(name):
+                cause = f"layer {row['layer']} of {row['slide']} has two classes"
+                raise InputError(path, cause, "Keep one row for it")
+
+    def apply(self, slide: Path, drawn: Annotations) -> Annotations:
+        wanted = self._classes.get(slide_key(slide.name), {})
+        classes = drawn.classes.copy()
+        colors: dict[str, Color] = {}
+        labels, areas = _layer_labels(drawn), drawn.has_area
+        for label in dict.fromkeys(labels[areas]):
+            rows = labels == label
+            if _layer_key(label) not in wanted:
+                cause = f"it has no row for layer {label} of {slide.name}"
+                raise InputError(
+                    self._path, cause, "Add one, or write a new table with `write_layer_table`"
+                )
+            classes[rows] = wanted[_layer_key(label)]
+            colors.setdefault(classes[rows][0], drawn.color_of(drawn.classes[rows][0]))
+        return merge_spellings(replace(drawn, classes=classes, colors=colors))
+
+
+def _layer_key(label: str) -> str:
+    # A spreadsheet may have turned 1 into 1.0 or 1,00.
+    whole, _, fraction = label.replace(",", ".").partition(".")
+    return str(int(whole)) if whole.isdecimal() and not fraction.strip("0") else class_key(label)
+
+
+def unnamed_layers(drawn: Annotations) -> dict[str, Color]:
+    areas = drawn.has_area
+    pairs = dict.fromkeys(zip(drawn.layers[areas], drawn.classes[areas], strict=True))
+    return {
+        layer: drawn.color_of(name) for layer, name in pairs if name == unnamed_layer_class(layer)
+    }
+
+
+def check_layers_agree(
+    slides: Mapping[Path, Mapping[str, Color]], renames: Mapping[str, str]
+) -> None:
+    """With several unnamed layers, an Id is a class only if it keeps its colour on every slide."""
+    meanings = {renames.get(layer, layer) for layers in slides.values() for layer in layers}
+    if len(meanings) < 2:
+        return
+    seen: dict[tuple[str, Color], Path] = {}
+    for slide, layers in slides.items():
+        for layer, color in layers.items():
+            for (other_layer, other_color), other in seen.items():
+                recoloured = layer == other_layer and color != other_color
+                # ImageScope reuses colours, so one slide may have two layers of the same.
+                moved = (
+                    color == other_color
+                    and layer not in slides[other]
+                    and other_layer not in layers
+                )
+                if recoloured or moved:
+                    raise InputError(
+                        slide,
+                        f"its unnamed layers differ in order and colour from those of {other.name},"
+                        f" so layer {layer} may not mean the same on both",
+                        "Fill in a table from `write_layer_table`, and pass it as `classes`",
+                    )
+        for pair in layers.items():
+            seen.setdefault(pair, slide)

@@ -1,0 +1,1 @@
+"""Files, text, tables, progress and parallel work. Nothing here knows about pathology."""

@@ -1,0 +1,177 @@
+"""Reading and writing files so that nobody's work is lost."""
+
+import filecmp
+import hashlib
+import logging
+import os
+import shutil
+import zlib
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from itertools import count
+from pathlib import Path
+
+from histobridge.errors import InputError, OutputError
+
+StrPath = str | os.PathLike[str]
+
+MASK_ENDING = ".mask.ome.tif"
+LOCK_NAME = ".lock"
+_PARTIAL = ".partial-"
+
+log = logging.getLogger(__name__)
+
+
+def as_paths(paths: StrPath | Iterable[StrPath]) -> list[Path]:
+    """One path or several, as a list."""
+    return [Path(paths)] if isinstance(paths, str | os.PathLike) else [Path(each) for each in paths]
+
+
+def require_file(path: StrPath) -> Path:
+    """Refuse a missing or empty file, or a folder."""
+    path = Path(path)
+    if path.is_dir():
+        raise InputError(path, "this is a folder", "Give a file")
+    if not path.exists():
+        cause = "this link leads nowhere" if path.is_symlink() else "no such file"
+        raise InputError(path, cause, "Check the path")
+    if not os.access(path, os.R_OK):
+        raise InputError(path, "you may not read this file", "Check its permissions")
+    if path.stat().st_size == 0:
+        raise InputError(path, "the file is empty", "Copy or save it again")
+    return path
+
+
+def stem_of(path: Path) -> str:
+    """The name shared by a slide and its companions: 'a' for a.svs, a.ome.tif or a.mask.ome.tif."""
+    stem = path.stem
+    if stem.lower().endswith(".ome"):
+        stem = stem[:-4].removesuffix(".mask")
+    return stem
+
+
+def real_path(path: StrPath) -> Path:
+    """With every link followed. Unlike `Path.resolve`, a loop of links is no error."""
+    return Path(os.path.realpath(path))
+
+
+def files_in(folder: Path, suffixes: Iterable[str]) -> list[Path]:
+    """The folder's files with one of the suffixes in any letter case, sorted, none hidden.
+
+    A broken link counts, so that whoever opens it can name it.
+    """
+    endings = tuple(suffixes)
+    return sorted(
+        path
+        for path in folder.iterdir()
+        if path.name.lower().endswith(endings) and not (path.name.startswith(".") or path.is_dir())
+    )
+
+
+def digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def is_vacant(path: Path) -> bool:
+    """Nothing is there but, at most, a folder with the leftovers of a killed run."""
+    if not path.is_dir():
+        return not path.exists()
+    return all(each.name.startswith((_PARTIAL, LOCK_NAME)) for each in path.iterdir())
+
+
+def check_output(path: StrPath, *, force: bool, inputs: Iterable[StrPath] = ()) -> Path:
+    """Call before the work starts: refuses to replace an input, or anything without `force`."""
+    path = Path(path)
+    if is_vacant(path):
+        return path
+    for source in inputs:
+        if real_path(source).is_relative_to(real_path(path)):
+            raise OutputError(path, "writing here would replace an input", "Choose another output")
+    if not force:
+        raise OutputError(path, "it already exists", "Choose another output, or pass `force=True`")
+    return path
+
+
+def backup_path(path: Path) -> Path:
+    """An unused name beside `path`. Its suffix keeps viewers and importers from loading it."""
+    candidates = (path.with_name(f"{path.name}.backup-{number}") for number in count(1))
+    return next(candidate for candidate in candidates if not os.path.lexists(candidate))
+
+
+def backups_of(path: Path) -> list[Path]:
+    """The newest first."""
+    newest = int(backup_path(path).name.rpartition("-")[2]) - 1
+    return [path.with_name(f"{path.name}.backup-{number}") for number in range(newest, 0, -1)]
+
+
+def set_aside(path: Path) -> None:
+    """Rename a file or folder to its backup."""
+    if not is_vacant(path):
+        log.warning("Kept the earlier %s as %s", path, path.rename(backup_path(path)).name)
+
+
+@contextmanager
+def atomic_output(path: Path, *, backup: bool = False) -> Iterator[Path]:
+    """Yield a name at which to make a file or folder, which becomes `path` once it is whole.
+
+    What `path` held is replaced, through any link and with the same permissions. With `backup`
+    it is kept under another name, unless the new file is the same. A folder is always kept,
+    since people save their own files in folders.
+    """
+    target = real_path(path)
+    leftovers = target.with_name(f"{_PARTIAL}{zlib.crc32(os.fsencode(target.name)):08x}")
+    # Not tempfile, which ignores the umask and would lock colleagues out on a shared drive.
+    staging = leftovers / os.urandom(4).hex()
+    try:
+        shutil.rmtree(leftovers, ignore_errors=True)
+        staging.mkdir(parents=True)
+        yield (partial := staging / path.name)
+        if partial.is_file():
+            _flush(partial)
+        _make_room(target, partial, backup)
+        partial.replace(target)
+    except OSError as error:
+        if error.errno and (not error.filename or _PARTIAL in os.fsdecode(error.filename)):
+            raise OSError(error.errno, error.strerror, str(path)) from error
+        raise
+    finally:
+        shutil.rmtree(staging, ignore_errors=True)
+        with suppress(OSError):
+            leftovers.rmdir()
+
+
+def _flush(path: Path) -> None:
+    with path.open("r+b") as file:
+        os.fsync(file.fileno())
+
+
+def _make_room(path: Path, partial: Path, backup: bool) -> None:
+    if path.is_dir() and is_vacant(path):
+        shutil.rmtree(path)
+    elif path.is_dir() or partial.is_dir():
+        set_aside(path)
+    elif path.exists():
+        shutil.copymode(path, partial)
+        if backup and not filecmp.cmp(path, partial, shallow=False):
+            copy = shutil.copyfile(path, partial.with_name(".backup"))
+            _flush(copy)
+            shutil.copystat(path, copy)
+            log.warning("Kept the earlier %s as %s", path, copy.rename(backup_path(path)).name)
+
+
+def write_bytes(path: Path, data: bytes, *, backup: bool = False) -> None:
+    with atomic_output(path, backup=backup) as partial:
+        partial.write_bytes(data)
+
+
+def copy_file(source: Path, path: Path, *, backup: bool = False) -> None:
+    with atomic_output(path, backup=backup) as partial:
+        shutil.copyfile(source, partial)
+
+
+def sweep_partial_files(folder: Path) -> None:
+    """Remove files that a killed run left. A staged folder may be a training that still runs."""
+    for staging in (*folder.glob(f"{_PARTIAL}*"), *folder.glob(f"*/{_PARTIAL}*")):
+        if all(p.is_file() or p.name.startswith(_PARTIAL) for p in staging.glob("*/*")):
+            shutil.rmtree(staging, ignore_errors=True)

@@ -1,0 +1,61 @@
+"""Text as users save it, and the wording shared by every reader and writer."""
+
+from __future__ import annotations
+
+import codecs
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+
+from histobridge.errors import InputError
+from histobridge.support.files import require_file
+
+MAX_FILE_BYTES = 8 * 10**9  # a million cells with 100 measurements each are 5 GB of GeoJSON
+
+
+def within_size_limit(path: Path) -> Path:
+    if require_file(path).stat().st_size > MAX_FILE_BYTES:
+        cause = f"the file is over the limit of {MAX_FILE_BYTES // 10**9} GB"
+        raise InputError(path, cause, "Export fewer objects or measurements")
+    return path
+
+
+def read_utf8(path: Path) -> bytes:
+    """The file's text as UTF-8 with no byte order mark, whichever way it was saved."""
+    return as_utf8(within_size_limit(path).read_bytes(), path)
+
+
+def as_utf8(data: bytes, path: Path) -> bytes:
+    if data.isascii():
+        return data
+    from charset_normalizer import from_bytes
+    from charset_normalizer.utils import any_specified_encoding
+
+    # In order of trust: text that is valid Unicode was not meant as anything else.
+    declared = any_specified_encoding(data, search_zone=100) or "cp1252"
+    for encoding in ("utf_8", "utf_32", "utf_16", declared, "cp1252", "latin_1"):
+        if match := from_bytes(data, cp_isolation=[encoding], threshold=100).best():
+            return str(match).encode().removeprefix(codecs.BOM_UTF8)
+    raise InputError(path, "this is not text", "Save it as UTF-8")
+
+
+def number(text: str | None) -> float:
+    """Parse a coordinate, which programs in many locales write with a decimal comma."""
+    try:
+        return float((text or "").replace(",", "."))
+    except ValueError:
+        raise ValueError(f"{(text or '')[:40]!r} stands where a number should") from None
+
+
+def counted(count: int, noun: str) -> str:
+    plural = noun + ("es" if noun.endswith("s") else "s")
+    return f"{count:,} {noun if count == 1 else plural}"
+
+
+def sentences(counts: Mapping[str, int], noun: str = "object") -> list[str]:
+    """Fill each template's {} with its count of `noun`, leaving out those that count none."""
+    return [text.replace("{}", counted(n, noun), 1) for text, n in counts.items() if n]
+
+
+def as_names(names: str | Iterable[str]) -> list[str]:
+    """One name or several, as a list."""
+    return [names] if isinstance(names, str) else list(names)
