@@ -4,7 +4,7 @@ from .errors import HistobridgeError as HistobridgeError
 from .errors import InputError as InputError
 from .errors import OutputError as OutputError
 from .errors import UsageError as UsageError
-from .evaluation.evaluating import evaluate as evaluate
+from .evaluation.cohort import evaluate as evaluate
 from .formats import read_annotations as read_annotations
 from .formats import write_annotations as write_annotations
 from .formats.convert import convert as convert

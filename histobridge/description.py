@@ -11,7 +11,8 @@ import shapely
 from histobridge.annotations import Annotations
 from histobridge.classes import UNCLASSIFIED_LABEL, hex_color
 from histobridge.errors import FileError, InputError
-from histobridge.formats import ANNOTATION_SUFFIXES, read_annotations
+from histobridge.formats import read_annotations
+from histobridge.slides.discovery import ANNOTATION_SUFFIXES
 from histobridge.support.files import StrPath, require_file
 
 Description = dict[str, Any]

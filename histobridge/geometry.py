@@ -331,3 +331,32 @@ def clipped(geometries: Geometries, region: shapely.Geometry) -> Geometries:
     crossing = ~shapely.covers(region, geometries)
     result[crossing] = areas_only(shapely.intersection(geometries[crossing], region))
     return result
+
+
+def cut_holes(positives: Geometries, negatives: Geometries) -> tuple[Geometries, int]:
+    """The positives with their holes, and how many negatives cut nothing.
+
+    A positive that lies wholly inside a negative is an island, which that negative leaves alone.
+    """
+    cut, cutter = shapely.STRtree(negatives).query(positives, predicate="intersects")
+    island = shapely.area(positives)[cut] <= shapely.area(negatives)[cutter]
+    island[island] = shapely.covers(negatives[cutter[island]], positives[cut[island]])
+    cut, cutter = cut[~island], cutter[~island]
+    result = positives.copy()
+    rows, starts = np.unique(cut, return_index=True)
+    for row, group in zip(rows, np.split(cutter, starts[1:]), strict=False):
+        result[row] = _with_holes(positives[row], negatives[np.sort(group)])
+    return result, len(negatives) - len(np.unique(cutter))
+
+
+def _with_holes(positive: shapely.Geometry, holes: Geometries) -> shapely.Geometry:
+    # Holes that lie apart and inside need no overlay, which is slow and reorders vertices.
+    pieces = np.append(np.array([positive]), holes)
+    rings = shapely.get_rings(pieces)
+    if (shapely.get_type_id(pieces) == shapely.GeometryType.POLYGON).all() and (
+        len(rings) == len(pieces)
+    ):
+        simple = shapely.polygons(rings[0], rings[1:])
+        if simple.is_valid:
+            return simple
+    return shapely.difference(positive, shapely.union_all(holes))

@@ -14,7 +14,7 @@ from histobridge.cli.printing import (
 )
 
 if TYPE_CHECKING:
-    from histobridge.evaluation.evaluating import Evaluation
+    from histobridge.evaluation.cohort import Evaluation
     from histobridge.evaluation.metrics import Scores
 
 _COLUMNS = {

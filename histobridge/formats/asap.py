@@ -4,7 +4,7 @@ import numpy as np
 
 from histobridge.annotations import UNCLASSIFIED, Annotations
 from histobridge.classes import unpacked
-from histobridge.formats.xml import Element, html_color, points_of
+from histobridge.formats.parsing import Element, html_color, points_of
 from histobridge.geometry import Points, drawings, repaired
 from histobridge.support.text import number
 

@@ -93,3 +93,17 @@ def from_stored_metadata(annotations: Annotations) -> Annotations:
         metadata[row] = entries or None
     metadata[~metadata.astype(bool)] = None
     return replace(annotations, predicted=predicted, metadata=metadata, shapes=shapes)
+
+
+TAG_PREFIX = f"{MARK_KEY}:"
+
+UNCLASSIFIED_TAG = "unclassified"
+
+LINE_TAG = "line"
+
+PART_TAG = "part-of-"
+"""Followed by a code that the regions of one object share."""
+
+
+def tag_value(words: list[str]) -> str:
+    return " ".join([TAG_PREFIX, *words])

@@ -7,11 +7,10 @@ import numpy as np
 
 from histobridge.annotations import Annotations, Color
 from histobridge.classes import unpacked
-from histobridge.formats.aperio.negatives import subtract
 from histobridge.formats.frames import from_nanometres
 from histobridge.formats.marks import DESCRIPTION_KEY
-from histobridge.formats.xml import Element, html_color
-from histobridge.geometry import Points, drawings, repaired
+from histobridge.formats.parsing import Element, html_color
+from histobridge.geometry import Points, cut_holes, drawings, repaired
 from histobridge.slides.info import SlideInfo
 from histobridge.support.text import number
 
@@ -72,7 +71,7 @@ def _with_holes(annotations: Annotations) -> Annotations:
     if not holes.any():
         return annotations
     geometries, solid = annotations.geometries.copy(), annotations.has_area & ~holes
-    geometries[solid], idle = subtract(geometries[solid], geometries[holes])
+    geometries[solid], idle = cut_holes(geometries[solid], geometries[holes])
     if idle:  # so the title is a class here, such as clear cells
         return annotations
     cut = replace(annotations, geometries=geometries)[~holes]

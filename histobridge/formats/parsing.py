@@ -1,15 +1,22 @@
-"""What every reader needs around its work."""
+"""What every reader needs: errors that name the file, and XML that is parsed safely."""
 
 import gc
+import re
 import struct
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 
 import msgspec
+import numpy as np
+import orjson
+from lxml import etree
 from shapely.errors import ShapelyError
 
 from histobridge.errors import InputError
+from histobridge.geometry import Points
+from histobridge.support.text import as_utf8, number, within_size_limit
 
 # A file decides the type and size of every value read from it, so any of these means damage.
 _MALFORMED = (
@@ -47,3 +54,93 @@ def without_garbage_collection() -> Iterator[None]:
     finally:
         if was_enabled:
             gc.enable()
+
+
+Element = etree._Element
+
+# Vertices are nearly all of a file. Regions spelled the usual way become arrays directly, which
+# is several times faster and smaller than a tree. Any other spelling is left to the parser.
+_NUMBER = rb'"-?+(?:0|[1-9]\d{0,11}+)(?:\.\d++)?+"'
+_USUAL_REGION = re.compile(
+    rb'(<Region(?: \w++="[^"<]*+")*+>\s*+'
+    rb"(?:<Attributes ?+/>|<Attributes>(?:\s*+<Attribute [^<>]*/>)*+\s*+</Attributes>)?+)\s*+"
+    rb'<Vertices>((?:\s*+<V(?:ertex)?+ X=%b Y=%b(?: Z="0")?+ ?+/>)++)'
+    rb"\s*+</Vertices>\s*+</Region>\s*+" % (_NUMBER, _NUMBER)
+)
+_UNREAD_ATTRIBUTES = re.compile(rb' (?:Id|Zoom|(?:Length|Area)(?:Microns)?|DisplayId)="[\d.]*+"')
+_AXES_TO_COMMAS = bytes.maketrans(b"XY", b",,")
+_MARKUP = bytes(set(range(256)) - set(b"XY-.0123456789"))
+_GROUP_NUMBER = "histobridge-group"
+_BLOCK = 4 << 20
+
+
+@dataclass(frozen=True)
+class Document:
+    root: Element
+    _groups: list[list[Points]]
+
+    def vertices(self, element: Element) -> list[Points]:
+        """The points of a `Vertices` element, which may stand for several regions that are alike.
+
+        They are handed over, not kept.
+        """
+        if (number := element.get(_GROUP_NUMBER)) is None:
+            return [points_of(list(element.iterchildren("Vertex", "V")))]
+        group, self._groups[int(number)] = self._groups[int(number)], []
+        return group
+
+
+def parse_document(path: Path) -> Document:
+    groups: list[list[Points]] = []
+    kept, waiting = [], bytearray()
+    with within_size_limit(path).open("rb") as file:
+        while block := file.read(_BLOCK):
+            whole, ending, rest = block.rpartition(b"</Region>")
+            if ending:
+                kept.append(_set_aside(b"".join((waiting, whole, ending)), groups))
+                waiting.clear()
+            waiting += rest
+    return Document(parse_xml(path, as_utf8(b"".join((*kept, waiting)), path)), groups)
+
+
+def _set_aside(text: bytes, groups: list[list[Points]]) -> bytes:
+    """The text with one empty region in place of each run of usual ones that are alike."""
+    pieces, last_head = _USUAL_REGION.split(text), None
+    lists = [v.replace(b'Z="0"', b"").translate(_AXES_TO_COMMAS, _MARKUP) for v in pieces[2::3]]
+    points = np.array(orjson.loads(b"[%b]" % b"".join(lists)[1:]), float).reshape(-1, 2)
+    kept, start = [], 0
+    for before, head, numbers in zip(pieces[::3], pieces[1::3], lists, strict=False):
+        head, end = _UNREAD_ATTRIBUTES.sub(b"", head), start + numbers.count(b",") // 2
+        if before or head != last_head:
+            stand_in = b'<Vertices %b="%d"/></Region>' % (_GROUP_NUMBER.encode(), len(groups))
+            kept += [before, head, stand_in]
+            groups.append([])
+        groups[-1].append(points[start:end])
+        last_head, start = head, end
+    return b"".join([*kept, pieces[-1]])
+
+
+def parse_xml(path: Path, text: bytes) -> Element:
+    """Parse UTF-8 text, whatever encoding it declares."""
+    if b"<!ENTITY" in text:
+        raise InputError(
+            path, "it declares XML entities, which are never expanded", "Remove its DOCTYPE"
+        )
+    parser = etree.XMLParser(
+        encoding="utf-8", resolve_entities=False, no_network=True, remove_blank_text=True
+    )
+    try:
+        return etree.fromstring(text.lstrip(), parser)
+    except etree.XMLSyntaxError as error:
+        cause = re.sub(r",? (line \d+|use XML_PARSE_HUGE).*", "", error.msg, flags=re.DOTALL)
+        raise ValueError(cause) from None
+
+
+def points_of(elements: list[Element]) -> Points:
+    """The X and Y attributes of each element."""
+    return np.array([(number(e.get("X")), number(e.get("Y"))) for e in elements]).reshape(-1, 2)
+
+
+def html_color(text: str | None) -> int:
+    """'#RRGGBB' as a number, or -1."""
+    return int(text[1:], 16) if text and re.fullmatch("#[0-9a-fA-F]{6}", text) else -1

@@ -8,14 +8,10 @@ from pathlib import Path
 import numpy as np
 
 from histobridge.annotations import Annotations
-from histobridge.classes import check_classes
+from histobridge.classes import check_classes, rename_classes
 from histobridge.errors import InputError, UsageError
-from histobridge.formats import (
-    WRITABLE_SUFFIXES,
-    read_annotations,
-    rename_classes,
-)
-from histobridge.formats.writing import write_in_parts
+from histobridge.formats import read_annotations
+from histobridge.formats.table import WRITABLE_SUFFIXES, write_in_parts
 from histobridge.masks.files import (
     Legend,
     MaskFile,

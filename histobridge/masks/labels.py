@@ -13,11 +13,7 @@ import shapely
 from histobridge.annotations import UNCLASSIFIED, Annotations
 from histobridge.classes import Spellings, has_class
 from histobridge.errors import InputError, UsageError
-from histobridge.formats import (
-    ANNOTATION_SUFFIXES,
-    annotation_file_for,
-    read_annotations,
-)
+from histobridge.formats import read_annotations
 from histobridge.geometry import Geometries, same_as
 from histobridge.masks.files import BACKGROUND, IGNORED
 from histobridge.raster.grid import Grid, Window, is_uniform, uniform
@@ -30,7 +26,7 @@ from histobridge.roles import (
     role_of,
     roles_of,
 )
-from histobridge.slides.discovery import pair_files
+from histobridge.slides.discovery import ANNOTATION_SUFFIXES, annotation_file_for, pair_files
 from histobridge.slides.info import SlideInfo
 from histobridge.support.arrays import Array
 from histobridge.support.files import StrPath

@@ -9,9 +9,8 @@ import numpy as np
 import shapely
 
 from histobridge.annotations import UNCLASSIFIED, Annotations
-from histobridge.classes import class_key, has_class
+from histobridge.classes import class_key, has_class, rename_classes, unnamed_layer_class
 from histobridge.errors import InputError
-from histobridge.formats import rename_classes, unnamed_layer_class
 from histobridge.formats.marks import REVIEW_KEY
 from histobridge.geometry import Geometries, match, overlap_ratios
 from histobridge.masks.labels import on_one_plane

@@ -20,14 +20,13 @@ from histobridge.classes import class_key
 from histobridge.errors import InputError, OutputError, UsageError
 from histobridge.formats.aperio.reading import is_halo, read_aperio
 from histobridge.formats.aperio.writing import aperio_xml, layers_xml
-from histobridge.formats.parsing import parsing
+from histobridge.formats.parsing import parse_document, parsing
 from histobridge.formats.qupath import ProjectEntry, project_file, read_project
 from histobridge.formats.qupath.locations import uri_of
 from histobridge.formats.qupath.project_writer import entries_showing, offer_classes
 from histobridge.formats.qupath.qpdata_reader import read_qpdata
 from histobridge.formats.qupath.qpdata_writer import write_qpdata
-from histobridge.formats.writing import for_imagescope, for_qupath
-from histobridge.formats.xml import parse_document
+from histobridge.formats.storage import for_imagescope, for_qupath
 from histobridge.slides.discovery import annotation_file_for, name_key
 from histobridge.slides.info import SlideInfo
 from histobridge.support.files import StrPath, atomic_output, stem_of

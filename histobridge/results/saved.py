@@ -7,11 +7,11 @@ from pathlib import Path
 
 from histobridge.annotations import Annotations
 from histobridge.errors import InputError
-from histobridge.formats import annotation_file_for, read_annotations
+from histobridge.formats import read_annotations
 from histobridge.formats.qupath import ProjectEntry, project_file, read_project
 from histobridge.formats.qupath.project_writer import entries_showing
 from histobridge.results.folder import PROJECT_FOLDER, Results, SlideOutcome
-from histobridge.slides.discovery import name_key
+from histobridge.slides.discovery import annotation_file_for, name_key
 from histobridge.slides.info import SlideInfo
 
 

@@ -16,12 +16,13 @@ import shapely
 
 from histobridge.annotations import Annotations
 from histobridge.errors import FileError, InputError, OutputError
-from histobridge.formats import annotation_file_for, read_annotations
+from histobridge.formats import read_annotations
 from histobridge.masks.labels import Labels, names_class, resolve_roi
 from histobridge.results.exports import for_review, missing_exports, write_exports
 from histobridge.results.folder import UNFINISHED_FOLDER, Results, SlideOutcome
 from histobridge.results.ledger import Ledger
 from histobridge.segmentation.slide import Segmentation, Worker, close_model
+from histobridge.slides.discovery import annotation_file_for
 from histobridge.slides.info import GIVEN_MPP, SlideInfo
 from histobridge.slides.slide import open_slide
 from histobridge.support.files import StrPath

@@ -8,9 +8,8 @@ from pathlib import Path
 import numpy as np
 
 from histobridge.annotations import Annotations, Color
-from histobridge.classes import class_key, hex_color, merge_spellings
+from histobridge.classes import class_key, hex_color, merge_spellings, unnamed_layer_class
 from histobridge.errors import InputError
-from histobridge.formats import unnamed_layer_class
 from histobridge.roles import IGNORE_CLASS
 from histobridge.study.splits import slide_key
 from histobridge.support.tables import read_table

@@ -9,8 +9,8 @@ from typing import Any
 import shapely
 
 from histobridge.annotations import PALETTE, Annotations
+from histobridge.classes import rename_classes
 from histobridge.errors import UsageError
-from histobridge.formats import rename_classes
 from histobridge.masks.files import MASK_SUFFIXES, MaskFile, meaning_of_255, on_slide, trace_mask
 from histobridge.roles import ONLY_CLASS, REGION_CLASS
 from histobridge.slides.info import SlideInfo

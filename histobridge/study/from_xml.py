@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from histobridge.formats import rename_classes
+from histobridge.classes import rename_classes
 from histobridge.study.class_table import (
     HEADER,
     ClassTable,

@@ -8,9 +8,8 @@ from functools import partial
 from pathlib import Path
 
 from histobridge.annotations import PALETTE, Annotations
-from histobridge.classes import check_classes, class_key
+from histobridge.classes import check_classes, class_key, rename_classes
 from histobridge.errors import FileError, InputError, OutputError, UsageError
-from histobridge.formats import rename_classes
 from histobridge.masks.labels import Labels, class_values, resolve_roi
 from histobridge.roles import ONLY_CLASS
 from histobridge.slides.discovery import unique_name

@@ -10,9 +10,9 @@ from pathlib import Path
 
 from histobridge.annotations import Annotations, Color
 from histobridge.errors import FileError, InputError
-from histobridge.formats import annotation_file_for, read_annotations
+from histobridge.formats import read_annotations
 from histobridge.masks.labels import on_one_plane
-from histobridge.slides.discovery import find_slides
+from histobridge.slides.discovery import annotation_file_for, find_slides
 from histobridge.slides.info import SlideInfo
 from histobridge.slides.slide import open_slide, slide_info
 from histobridge.study.manifest import Study, StudySlide

@@ -7,8 +7,8 @@ import shapely
 from lxml import etree
 
 from histobridge.formats import read_annotations
-from histobridge.formats.aperio.layers import read_layers
-from histobridge.formats.xml import parse_document
+from histobridge.formats.aperio.reading import read_layers
+from histobridge.formats.parsing import parse_document
 from histobridge.geometry import drawings
 
 

@@ -2,7 +2,7 @@ import pytest
 import shapely
 
 from histobridge.annotations import Annotations
-from histobridge.formats import rename_classes
+from histobridge.classes import rename_classes
 
 OBJECTS = Annotations.of(
     [shapely.Point(0, 0)] * 4,

@@ -2,7 +2,7 @@ from pathlib import Path
 
 import pytest
 
-from histobridge.formats import annotation_file_for
+from histobridge.slides.discovery import annotation_file_for
 
 
 @pytest.mark.parametrize(

@@ -26,7 +26,7 @@ def check_same(found, expected):
 
 @pytest.mark.parametrize("block", [5, 700, 1 << 20])
 def test_xml_in_blocks_of_any_size(objects, tmp_path, monkeypatch, block):
-    monkeypatch.setattr("histobridge.formats.xml._BLOCK", block)
+    monkeypatch.setattr("histobridge.formats.parsing._BLOCK", block)
     write_annotations(objects, path := tmp_path / "a.xml")
     check_same(read_annotations(path), objects)
     start = path.read_text("utf-8").index('<Region Id="2"')

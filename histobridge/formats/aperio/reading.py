@@ -1,24 +1,206 @@
-"""From layers and regions to annotations."""
+"""Reading layers and regions as annotations.
+
+ImageScope has no field for a class, so labs use several places. A hole is a negative region,
+which cuts everything in its own layer.
+"""
 
 import math
+import re
 from collections import Counter, defaultdict
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 import shapely
 
-from histobridge.annotations import Annotations, Color
-from histobridge.classes import class_key, packed
-from histobridge.formats.aperio.labels import layer_class, region_classes
-from histobridge.formats.aperio.layers import ALGORITHM_LAYER, Layer, Region, read_layers
-from histobridge.formats.aperio.negatives import subtract
-from histobridge.formats.aperio.tags import PART_TAG
-from histobridge.formats.marks import DESCRIPTION_KEY, PREDICTED
-from histobridge.formats.xml import Document
-from histobridge.geometry import Geometries, Points, are_invalid, drawings, even_odd, made_valid
+from histobridge.annotations import UNCLASSIFIED, Annotations, Color
+from histobridge.classes import (
+    UNCLASSIFIED_LABEL,
+    class_key,
+    hex_color,
+    packed,
+    unnamed_layer_class,
+    unpacked,
+)
+from histobridge.formats.marks import (
+    DESCRIPTION_KEY,
+    LINE_TAG,
+    PART_TAG,
+    PREDICTED,
+    TAG_PREFIX,
+    UNCLASSIFIED_TAG,
+)
+from histobridge.formats.parsing import Document, Element
+from histobridge.geometry import (
+    Geometries,
+    Points,
+    are_invalid,
+    cut_holes,
+    drawings,
+    even_odd,
+    made_valid,
+)
 from histobridge.slides.info import plausible_mpp
 from histobridge.support.text import number, sentences
+
+ALGORITHM_LAYER, COUNTER_LAYER = "3", "9"
+
+# ImageScope numbers its tools. HALO, and scripts in their GeoShape attribute, name them.
+_TOOLS = {
+    "1": "rectangle",
+    "2": "ellipse",
+    "3": "arrow",
+    "4": "ruler",
+    "5": "points",
+    "rectangle": "rectangle",
+    "ellipse": "ellipse",
+    "ruler": "ruler",
+    "pin": "points",
+    "points": "points",
+    "line": "line",
+    "polyline": "line",
+    "area": "rings",
+}
+_TRUE = ("1", "true", "True", "TRUE")
+_NO_VERTICES = np.empty((0, 2))
+
+
+@dataclass(slots=True)
+class Region:
+    tool: str
+    vertices: Points
+    negative: bool
+    text: str
+    attribute: str
+    comments: str
+    tags: list[str]
+
+
+@dataclass
+class Layer:
+    id: str
+    type: str
+    name: str
+    attribute: str
+    color: Color | None
+    input_id: str
+    tags: list[str]
+    regions: list[Region]
+    texts_are_classes: bool
+
+
+def read_layers(document: Document) -> list[Layer]:
+    elements = document.root.iter("Annotation")
+    return [_layer(document, element, place) for place, element in enumerate(elements, 1)]
+
+
+def _layer(document: Document, element: Element, place: int) -> Layer:
+    tags, attributes = read_attributes(element.find("Attributes"))
+    layer_type = element.get("Type", "")
+    # A label is typed over the name 'Description', or as its value.
+    labels = [value if name.lower() in ("", "description") else name for name, value in attributes]
+    color = element.get("LineColor", "").strip()
+    regions = [each for region in element.iter("Region") for each in _regions(document, region)]
+    if layer_type == COUNTER_LAYER:
+        for region in regions:
+            region.tool = "points"
+    first = element.find("Regions/Region")
+    return Layer(
+        id=element.get("Id", "").strip() or str(place),
+        type=layer_type,
+        name=(element.get("Name") or element.get("LayerName", "")).strip(),
+        attribute="" if layer_type == ALGORITHM_LAYER else next(filter(None, labels), ""),
+        color=unpacked(int(number(color)))[::-1] if color else None,
+        input_id=(element.findtext("InputAnnotationId") or element.get("InputAnnotationId", "")),
+        tags=tags,
+        regions=regions,
+        texts_are_classes=first is not None and "GeoShape" in first.attrib,
+    )
+
+
+def _regions(document: Document, element: Element) -> list[Region]:
+    group, attribute, comments = [_NO_VERTICES], "", ""
+    tags: list[str] = []
+    for child in element:
+        if child.tag == "Vertices":
+            group = document.vertices(child)
+        elif not len(child):
+            continue
+        elif child.tag == "Attributes":
+            tags, others = read_attributes(child)
+            attribute = next((value for _, value in others if value), "")
+        elif child.tag == "Comments":
+            comments = "\n".join(comment.get("Body", "") for comment in child)
+    # Where there is a GeoShape, Type holds the number of a class.
+    tool = _TOOLS.get((element.get("GeoShape") or element.get("Type", "")).lower(), "polygon")
+    if LINE_TAG in tags or element.get("HasEndcaps") in _TRUE:
+        tool = "line"
+    text = element.get("Text", "")
+    negative = element.get("NegativeROA") in _TRUE
+    text = "" if text == "null" else text
+    return [Region(tool, vertices, negative, text, attribute, comments, tags) for vertices in group]
+
+
+def read_attributes(attributes: Element | None) -> tuple[list[str], list[tuple[str, str]]]:
+    """Our words in an `Attributes` element, and the name and value of everything else."""
+    words, others = [], []
+    for attribute in () if attributes is None else attributes:
+        value = attribute.get("Value", "").strip()
+        if value.startswith(TAG_PREFIX):
+            words += value.split()[1:]
+        else:
+            others.append((attribute.get("Name", "").strip(), value))
+    return words, others
+
+
+# Serial numbers, measurements and hashes name one object, not a class.
+_IDENTIFIER = re.compile(r"[\W\d_]+|[0-9a-fA-F-]{12,}|[\d.,]+ ?[µμumn]m.?")
+_NUMBERED = re.compile(r".*\d")
+
+
+def layer_class(layer: Layer, layers: list[Layer], class_from: str) -> str:
+    """The class of the layer's regions, unless they carry their own."""
+    if layer.type == COUNTER_LAYER and not layer.name:
+        layer = next((other for other in layers if other.id == layer.input_id), layer)
+    if UNCLASSIFIED_TAG in layer.tags and layer.name == UNCLASSIFIED_LABEL:
+        return UNCLASSIFIED
+    label = {
+        "attribute": layer.attribute,
+        "layer": layer.name,
+        "id": "",
+        "color": hex_color(layer.color) if layer.color else "",
+    }.get(class_from, layer.name or layer.attribute)
+    return label or unnamed_layer_class(layer.id)
+
+
+def region_classes(layer: Layer, default: str, class_from: str) -> list[str]:
+    texts = [region.text.strip() for region in layer.regions]
+    attributes = [region.attribute for region in layer.regions]
+    labels = [""] * len(texts)
+    if class_from in ("text", "name"):
+        labels = texts
+    elif class_from == "attribute":
+        labels = attributes
+    elif class_from == "auto" and default == unnamed_layer_class(layer.id) and not layer.name:
+        either = [attribute or text for attribute, text in zip(attributes, texts, strict=True)]
+        if layer.texts_are_classes or _look_like_classes(either, layer):
+            labels = either
+    return [label or default for label in labels]
+
+
+def _look_like_classes(labels: list[str], layer: Layer) -> bool:
+    """True when most regions are labelled, and not with a remark on a few or a number on each."""
+    drawn = [
+        label
+        for label, region in zip(labels, layer.regions, strict=True)
+        if not region.negative and region.tool not in ("ruler", "arrow")
+    ]
+    given = list(filter(None, drawn))
+    distinct = set(given)
+    if 2 * len(given) <= len(drawn) or any(map(_IDENTIFIER.fullmatch, distinct)):
+        return False
+    return len(distinct) < len(given) or not all(map(_NUMBERED.fullmatch, distinct))
+
 
 _SHAPES = ("rectangle", "ellipse", "ruler", "arrow")
 _OPEN_GAP = 30  # pixels
@@ -86,7 +268,9 @@ def _layer_objects(
     negative = np.array([region.negative for region in regions], bool)
     if (negative & has_area).any():
         positive = has_area & ~negative
-        geometries[positive], idle = subtract(geometries[positive], geometries[negative & has_area])
+        geometries[positive], idle = cut_holes(
+            geometries[positive], geometries[negative & has_area]
+        )
         events["Skipped {} drawn with the negative pen outside every outline."] += idle
     absent = shapely.is_missing(geometries)
     erased = shapely.is_empty(geometries)

@@ -12,7 +12,7 @@ from typing import Any
 from histobridge.annotations import Annotations, Color
 from histobridge.classes import argb, class_key, class_parts, packed
 from histobridge.formats.parsing import parsing
-from histobridge.formats.qupath.builders import server_builder
+from histobridge.formats.qupath.images import server_builder
 from histobridge.formats.qupath.locations import path_text, uri_of
 from histobridge.formats.qupath.project import (
     CLASSES_FILE,
@@ -24,7 +24,7 @@ from histobridge.formats.qupath.project import (
     read_project,
 )
 from histobridge.formats.qupath.qpdata_writer import write_qpdata
-from histobridge.formats.writing import for_qupath
+from histobridge.formats.storage import for_qupath
 from histobridge.slides.discovery import name_key
 from histobridge.slides.info import SlideInfo
 from histobridge.support.files import StrPath, write_bytes

@@ -14,8 +14,7 @@ from histobridge.annotations import Annotations
 from histobridge.classes import argb, class_parts, packed
 from histobridge.formats.marks import stored_metadata
 from histobridge.formats.qupath import schemas
-from histobridge.formats.qupath.java_grammar import short_text
-from histobridge.formats.qupath.java_writer import BYTES, FLOATS, OBJECTS, JavaWriter
+from histobridge.formats.qupath.java import BYTES, FLOATS, OBJECTS, JavaWriter, short_text
 from histobridge.support.files import atomic_output
 from histobridge.support.text import sentences
 

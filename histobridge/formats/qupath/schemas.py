@@ -1,7 +1,6 @@
 """The classes in a .qpdata file. Their names and fields are the same from QuPath 0.2 to 0.7."""
 
-from histobridge.formats.qupath.java_grammar import BLOCK_MODE, EXTERNALIZABLE
-from histobridge.formats.qupath.java_writer import Schema
+from histobridge.formats.qupath.java import BLOCK_MODE, EXTERNALIZABLE, Schema
 
 _STRING = "Ljava/lang/String;"
 _CORNERS = (("I", "c"), ("I", "t"), *(("D", n) for n in ("x", "x2", "y", "y2")), ("I", "z"))

@@ -1,24 +1,31 @@
-"""Reading an annotation file of any format."""
+"""The table of annotation formats, and reading and writing a file in any of them."""
 
 import re
+from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 
 from histobridge.annotations import Annotations
 from histobridge.classes import check_class_source, classified
-from histobridge.errors import InputError
+from histobridge.errors import InputError, UsageError
 from histobridge.formats import frames
 from histobridge.formats.aperio.reading import is_halo, read_aperio
+from histobridge.formats.aperio.writing import aperio_losses, aperio_xml
 from histobridge.formats.asap import read_asap
 from histobridge.formats.geojson.reading import read_geojson
+from histobridge.formats.geojson.writing import geojson, geojson_losses
 from histobridge.formats.ndpa import read_ndpa
-from histobridge.formats.parsing import parsing
+from histobridge.formats.parsing import parse_document, parsing, without_garbage_collection
 from histobridge.formats.qupath.images import ImageView
-from histobridge.formats.qupath.java_grammar import MAGIC
+from histobridge.formats.qupath.java import MAGIC
 from histobridge.formats.qupath.qpdata_reader import read_qpdata
-from histobridge.formats.xml import parse_document
+from histobridge.formats.storage import (
+    for_imagescope,
+    for_qupath,
+)
 from histobridge.slides.info import SlideInfo
-from histobridge.support.files import StrPath, require_file
+from histobridge.support.files import StrPath, atomic_output, require_file
+from histobridge.support.parallel import map_ahead
 
 # Past any byte order mark, spaces and the zero bytes of UTF-16.
 _FIRST_CHARACTER = re.compile(rb"[\x00\s\xef\xbb\xbf\xfe\xff]*+(.?)", re.DOTALL)
@@ -79,3 +86,60 @@ def _read_qpdata(path: Path, slide: SlideInfo | None) -> Annotations:
             "If an older QuPath drew them and they are off, move them with the `offset` of convert."
         )
     return view.placed(replace(annotations, mpp=view.mpp), slide, path)
+
+
+WRITABLE_SUFFIXES = (".xml", ".geojson", ".json")
+
+
+def write_annotations(
+    annotations: Annotations,
+    path: StrPath,
+    *,
+    slide: SlideInfo | None = None,
+    backup: bool = False,
+    origin: frames.Offset | None = (0, 0),
+) -> list[str]:
+    """Write Aperio XML (.xml) or QuPath GeoJSON, and return what the format could not hold.
+
+    With `slide`, objects are placed where that format's viewer expects them. With `backup`, a
+    different file at `path` is kept under another name. `origin` stands in for a missing slide in
+    GeoJSON: it is where QuPath's (0, 0) lies, or None to leave that to whoever reads the file.
+    """
+    return write_in_parts([annotations], Path(path), slide=slide, backup=backup, origin=origin)
+
+
+def write_in_parts(
+    parts: Iterable[Annotations],
+    path: Path,
+    *,
+    slide: SlideInfo | None = None,
+    backup: bool = False,
+    origin: frames.Offset | None = (0, 0),
+    are_traced: bool = False,
+) -> list[str]:
+    """Like `write_annotations`. GeoJSON has only a few parts in memory at a time.
+
+    Outlines that `are_traced` are valid and on whole pixels, and are spared the checks.
+    """
+    if path.suffix.lower() not in WRITABLE_SUFFIXES:
+        raise UsageError(f"{path}: end the name in .xml for ImageScope or .geojson for QuPath.")
+    origin, losses = frames.bounds_origin(slide) if slide else origin, []
+
+    def ready_for_qupath(part: Annotations) -> Annotations:
+        ready = for_qupath(part, slide, origin, are_traced=are_traced)
+        losses.extend([*ready.notes, *geojson_losses(ready)])
+        return ready
+
+    if path.suffix.lower() == ".xml":
+        ready = for_imagescope(Annotations.concatenate(list(parts)), slide)
+        pieces = aperio_xml(ready)
+        losses += [*ready.notes, *aperio_losses(ready)]
+    else:
+        pieces = geojson(map_ahead(ready_for_qupath, parts, 1), origin)
+    with (
+        atomic_output(path, backup=backup) as partial,
+        partial.open("wb", 1 << 20) as file,
+        without_garbage_collection(),
+    ):
+        file.writelines(pieces)
+    return losses

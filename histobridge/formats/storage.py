@@ -1,6 +1,7 @@
-"""Outlines at the precision of a file, and still valid there."""
+"""Objects as they go into a file: in the viewer's frame, at its precision, and still valid."""
 
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 import shapely
@@ -8,6 +9,8 @@ from numpy.typing import NDArray
 from shapely import GeometryType
 
 from histobridge.annotations import Annotations
+from histobridge.formats import frames
+from histobridge.formats.marks import with_ids
 from histobridge.geometry import (
     Geometries,
     Points,
@@ -17,7 +20,9 @@ from histobridge.geometry import (
     of_one_kind,
     only,
 )
+from histobridge.slides.info import SlideInfo
 from histobridge.support.arrays import batches, in_batches
+from histobridge.support.text import sentences
 
 DECIMALS = 2
 # Tried in turn on an outline that float32 breaks. The last is exact in float32 and in decimals.
@@ -107,3 +112,46 @@ def true_shapes(annotations: Annotations) -> NDArray[np.object_]:
         if not fits:
             shapes[row] = ""
     return shapes
+
+
+def for_imagescope(annotations: Annotations, slide: SlideInfo | None) -> Annotations:
+    """The objects as they go into a file. Its notes say only what that step lost."""
+    return _storable(frames.to_imagescope(annotations, slide), slide, float32=False)
+
+
+def for_qupath(
+    annotations: Annotations,
+    slide: SlideInfo | None,
+    origin: frames.Offset | None = None,
+    *,
+    are_traced: bool = False,
+) -> Annotations:
+    """The objects as they go into a file or project. Its notes say only what that step lost."""
+    x, y = origin or frames.bounds_origin(slide)
+    moved = annotations.transformed(offset=(-x, -y))
+    if are_traced:
+        return with_ids(replace(moved, mpp=(slide and slide.mpp) or moved.mpp, notes=()))
+    return with_ids(_storable(moved, slide, float32=True))
+
+
+def _storable(annotations: Annotations, slide: SlideInfo | None, *, float32: bool) -> Annotations:
+    geometries, nuclei = rounded(annotations.geometries), rounded(annotations.nuclei)
+    moved = 0
+    if float32:
+        geometries, moved = valid_in_float32(geometries)
+        nuclei, moved_nuclei = valid_in_float32(nuclei)
+        moved += moved_nuclei
+    vanished = shapely.is_missing(geometries)
+    events = {
+        "Moved the vertices of {} by under 0.2 px, to fit QuPath's precision.": moved,
+        "Left out {} too thin to be stored.": vanished.sum(),
+    }
+    result = replace(
+        annotations,
+        geometries=geometries,
+        nuclei=nuclei,
+        mpp=(slide and slide.mpp) or annotations.mpp,
+        notes=tuple(sentences(events)),
+    )
+    result = result[~vanished] if vanished.any() else result
+    return replace(result, shapes=true_shapes(result))
