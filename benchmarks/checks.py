@@ -14,7 +14,6 @@ import tifffile
 
 import histobridge
 from histobridge.geometry import shared_areas
-from histobridge.models.runtimes import open_runtimes
 from histobridge.slides.tissue import find_tissue
 
 MOST_POLYGONS = 20_000
@@ -46,7 +45,7 @@ def limit(slide, model):
         pixels = shapely.area(find_tissue(opened)).sum() * (opened.info.mpp / model.mpp) ** 2
     seconds = {}
     for name in ("float32", "int8")[: 1 + model.card.int8]:
-        (runtime,) = open_runtimes(model, "cpu", int8=name == "int8").values()
+        (runtime,) = model.open_runtimes("cpu", int8=name == "int8").values()
         with ThreadPoolExecutor(runtime.workers) as pool:
             for count in (runtime.workers, 6 * runtime.workers):  # the first round warms up
                 started = time.perf_counter()

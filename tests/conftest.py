@@ -26,7 +26,7 @@ def data():
 @pytest.fixture(scope="session", autouse=True)
 def automatic_device_is_the_cpu():
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("histobridge.models.devices._driver_sees_gpu", lambda: False)
+        patch.setattr("histobridge.models.runtimes._driver_sees_gpu", lambda: False)
         yield
 
 

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 
 from histobridge.errors import InputError, UsageError
 from histobridge.models.card import FORMAT_VERSION, ONLY_NETWORK, ModelCard, NetworkCard
-from histobridge.models.onnx_runtime import input_names
+from histobridge.models.runtimes import OnnxRuntime, Runtime, input_names
 from histobridge.raster.grid import Window
 from histobridge.support.files import StrPath, digest, require_file, write_bytes
 from histobridge.support.records import read_record
@@ -20,7 +20,7 @@ from histobridge.support.records import read_record
 if TYPE_CHECKING:
     import torch
 
-    from histobridge.models.outside import OutsideModel
+    from histobridge.models.external import ExternalModel
 
 CARD = "model.json"
 RESTORE_FIX = "Copy the whole model folder again"
@@ -30,7 +30,7 @@ RESTORE_FIX = "Copy the whole model folder again"
 class Model:
     folder: Path
     card: ModelCard
-    outside: OutsideModel | None = None
+    external: ExternalModel | None = None
     """Set for an ONNX graph that was not made by `train`."""
 
     @property
@@ -52,20 +52,31 @@ class Model:
     def load_network(self, name: str) -> torch.nn.Module:
         from histobridge.models.networks import build_network
 
-        if self.outside:
+        if self.external:
             cause = "it is an ONNX graph from elsewhere, without weights that torch can load"
             raise InputError(self.folder, cause, "Give a model that `histobridge train` wrote")
         network = build_network(self.card.networks[name], self.card.normalisation)
         load_weights(network, self.folder, name)
         return network.eval()
 
+    def open_runtimes(self, device: str, *, int8: bool = True) -> dict[str, Runtime]:
+        """ONNX Runtime on a CPU, with the int8 graph if the model has one, and torch on a GPU."""
+        if self.external:
+            return {ONLY_NETWORK: self.external.open_runtime()}
+        names = self.card.needed_networks
+        if device == "cpu":
+            return {name: OnnxRuntime(self.graph(name, int8=int8)) for name in names}
+        from histobridge.models.torch_runtime import TorchRuntime
+
+        return {name: TorchRuntime(self.load_network(name), device) for name in names}
+
     def graph(self, name: str, *, int8: bool = False) -> Path:
         return require_file(self.folder / graph_name(name, int8=int8 and self.card.int8))
 
     def fingerprint(self) -> str:
         """Changes with anything that could change the model's results."""
-        if self.outside:  # a large graph keeps its weights in a file beside it
-            graphs = sorted(self.folder.glob(f"{glob.escape(self.outside.graph.name)}*"))
+        if self.external:  # a large graph keeps its weights in a file beside it
+            graphs = sorted(self.folder.glob(f"{glob.escape(self.external.graph.name)}*"))
         else:
             graphs = [*map(self.graph, self.card.needed_networks)]
             graphs += [self.graph(ONLY_NETWORK, int8=True)] if self.card.int8 else []
@@ -82,10 +93,10 @@ def load_model(folder: StrPath) -> Model:
     folder = Path(folder)
     folder = folder.parent if folder.name == CARD else folder
     if (folder / CARD).is_file() and b'"networks"' not in (folder / CARD).read_bytes():
-        from histobridge.models.outside import OutsideModel
+        from histobridge.models.external import ExternalModel
 
-        outside = OutsideModel.read(folder / CARD)
-        return Model(folder, outside.card(), outside)
+        external = ExternalModel.read(folder / CARD)
+        return Model(folder, external.card(), external)
     card = read_record(folder / CARD, ModelCard, FORMAT_VERSION, "train")
     named = {name for group in card.cleanup for name in group.classes}
     if unknown := named - set(card.classes):

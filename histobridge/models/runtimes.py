@@ -1,11 +1,22 @@
-"""What runs a network on tiles, and choosing it for a model and a device."""
+"""Running a network on tiles: the choice of device, and ONNX Runtime, which needs no torch."""
 
-from typing import Protocol
+import ctypes
+import logging
+import os
+import re
+from collections.abc import Iterable
+from functools import cache
+from itertools import cycle, islice
+from pathlib import Path
+from queue import SimpleQueue
+from types import SimpleNamespace
+from typing import Any, Protocol
 
-from histobridge.errors import HistobridgeError
-from histobridge.models.card import ONLY_NETWORK
-from histobridge.models.folder import Model
+import numpy as np
+
+from histobridge.errors import HistobridgeError, InputError, UsageError
 from histobridge.support.arrays import Array
+from histobridge.support.parallel import core_count
 
 
 class Runtime(Protocol):
@@ -23,15 +34,136 @@ class TileTooLargeError(HistobridgeError):
         return 'Even the smallest tile does not fit the GPU\'s memory. Use `device="cpu"`.'
 
 
-def open_runtimes(model: Model, device: str, *, int8: bool = True) -> dict[str, Runtime]:
-    """ONNX Runtime on a CPU, with the int8 graph if the model has one, and torch on a GPU."""
-    if model.outside:
-        return {ONLY_NETWORK: model.outside.open_runtime()}
-    names = model.card.needed_networks
-    if device == "cpu":
-        from histobridge.models.onnx_runtime import OnnxRuntime
+log = logging.getLogger(__name__)
 
-        return {name: OnnxRuntime(model.graph(name, int8=int8)) for name in names}
-    from histobridge.models.torch_runtime import TorchRuntime
 
-    return {name: TorchRuntime(model.load_network(name), device) for name in names}
+def choose_device(request: str = "auto") -> str:
+    """Resolve auto, cpu, cuda or cuda:N to a torch device name, and say which it is."""
+    request = request.strip().lower()
+    if not re.fullmatch(r"auto|cpu|cuda(:\d+)?", request):
+        raise UsageError(f"`device` takes auto, cpu, cuda or cuda:N, not '{request}'.")
+    if request.startswith("cuda") or (request == "auto" and _driver_sees_gpu()):
+        import torch
+
+        # torchrun gives each process its own GPU.
+        index = int(request.partition(":")[2] or os.environ.get("LOCAL_RANK", "0"))
+        if torch.cuda.is_available() and index < torch.cuda.device_count():
+            log.info("Device: cuda:%d (%s)", index, torch.cuda.get_device_name(index))
+            return f"cuda:{index}"
+        fix = "Install a CUDA build of torch that suits the driver"
+        if request != "auto":
+            raise HistobridgeError(
+                f"torch cannot use the device '{request}'. {fix}, or use `device=\"cpu\"`."
+            )
+        log.warning("A GPU is present, but torch %s cannot use it. %s.", torch.__version__, fix)
+    log.info("Device: cpu")
+    return "cpu"
+
+
+def _driver_sees_gpu() -> bool:
+    try:
+        driver = ctypes.CDLL("nvcuda.dll" if os.name == "nt" else "libcuda.so.1")
+    except OSError:
+        return False
+    count = ctypes.c_int()
+    return (
+        not (driver.cuInit(0) or driver.cuDeviceGetCount(ctypes.byref(count))) and count.value > 0
+    )
+
+
+# One tile per core is fastest, but each takes its own memory. More cores share the tiles.
+_MOST_TILES_AT_ONCE = 3
+
+
+class OnnxRuntime:
+    tile_scale = 1.0
+
+    def __init__(self, graph: Path) -> None:
+        onnxruntime = import_onnxruntime()
+        cores = core_count()
+        self.workers = min(cores, _MOST_TILES_AT_ONCE if cores % 3 == 0 else 2)
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads = cores // self.workers
+        options.enable_mem_pattern = False  # tiles differ in size
+        options.log_severity_level = 4
+        options.add_session_config_entry("session.use_env_allocators", "1")
+        options.add_session_config_entry("session.force_spinning_stop", "1")
+        self._idle: SimpleQueue[Any] = SimpleQueue()
+        try:
+            # A session with no threads of its own can serve every worker at once.
+            sessions = [
+                onnxruntime.InferenceSession(graph, options, ["CPUExecutionProvider"])
+                for _ in range(self.workers if options.intra_op_num_threads > 1 else 1)
+            ]
+        except Exception as error:  # its exception classes share no base of their own
+            fix = "Copy the whole model folder again"
+            raise InputError(graph, "this is not a whole ONNX graph", fix) from error
+        for session in islice(cycle(sessions), self.workers):
+            self._idle.put(session)
+        self.inputs = {each.name: each for each in sessions[0].get_inputs()}
+
+    def logits(self, image: Array, *contexts: Array) -> Array:
+        feed = graph_inputs([view[None] for view in (image, *contexts)])
+        return self.run({name: feed[name] for name in self.inputs})[0]
+
+    def run(self, feed: dict[str, Array]) -> Array:
+        """The graph's first output."""
+        session = self._idle.get()
+        try:
+            return session.run(None, feed)[0]
+        finally:
+            self._idle.put(session)
+
+
+def input_names(count: int) -> list[str]:
+    return ["image", *(f"context{index}" for index in range(1, count))]
+
+
+def graph_inputs(batches: list[Array]) -> dict[str, Array]:
+    """From N×H×W×channels bytes, the image and then its contexts, to what our graphs take."""
+    return {
+        name: np.multiply(batch.transpose(0, 3, 1, 2), 1 / 255, dtype=np.float32, order="C")
+        for name, batch in zip(input_names(len(batches)), batches, strict=True)
+    }
+
+
+@cache
+def import_onnxruntime() -> Any:
+    os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # read on import
+    import onnxruntime
+
+    onnxruntime.disable_telemetry_events()
+    # One arena for all networks: each would otherwise keep its own peak for good.
+    kind, memory = onnxruntime.OrtAllocatorType.ORT_ARENA_ALLOCATOR, onnxruntime.OrtMemType.DEFAULT
+    arena = onnxruntime.OrtArenaCfg({})
+    onnxruntime.create_and_register_allocator(
+        onnxruntime.OrtMemoryInfo("Cpu", kind, 0, memory), arena
+    )
+    return onnxruntime
+
+
+def quantise(graph: Path, out: Path, batches: Iterable[list[Array]]) -> None:
+    """The batches, each an image and its contexts, set the range of every layer's output."""
+    import_onnxruntime()
+    import onnx
+    from onnxruntime.quantization import QuantType, quantize_static
+
+    feeds = map(graph_inputs, batches)
+    model = onnx.load(graph)
+    # The last layer and what follows stay in float32, or outlines would move in coarse steps.
+    last = max(row for row, node in enumerate(model.graph.node) if node.op_type == "Conv")
+    # It gives advice through the root logger, which would set itself up to print everything.
+    logging.root.addHandler(silence := logging.NullHandler())
+    try:
+        quantize_static(
+            model,
+            out,
+            SimpleNamespace(get_next=lambda: next(feeds, None)),
+            per_channel=True,
+            reduce_range=True,  # with 8-bit weights, sums overflow on processors without VNNI
+            activation_type=QuantType.QUInt8,
+            weight_type=QuantType.QInt8,
+            nodes_to_exclude=[node.name for node in model.graph.node[last:]],
+        )
+    finally:
+        logging.root.removeHandler(silence)

@@ -13,13 +13,13 @@ import msgspec
 from histobridge.errors import HistobridgeError, OutputError, UsageError
 from histobridge.masks.labels import names_class
 from histobridge.models.folder import Model, load_model
+from histobridge.models.prediction import Tiling
 from histobridge.objects.settings import Cleanup, CleanupRequest, as_request
 from histobridge.results.exports import EXPORTS
 from histobridge.results.folder import ModelSummary, RunRecord
 from histobridge.results.ledger import Ledger
 from histobridge.results.sclerosis import Scoring
 from histobridge.results.tables import write_summaries
-from histobridge.segmentation.prediction import Tiling
 from histobridge.segmentation.run import Run, SegmentResult
 from histobridge.segmentation.slide import Settings, Worker
 from histobridge.slides.discovery import find_slides

@@ -15,9 +15,9 @@ from histobridge.annotations import Annotations
 from histobridge.errors import FileError, HistobridgeError, InputError, OutputError
 from histobridge.geometry import Geometries
 from histobridge.models.card import ModelCard
-from histobridge.models.devices import choose_device
 from histobridge.models.folder import Model
-from histobridge.models.runtimes import Runtime, open_runtimes
+from histobridge.models.prediction import Predictor, Tiling
+from histobridge.models.runtimes import Runtime, choose_device
 from histobridge.objects.extract import extract_objects
 from histobridge.objects.measure import CONFIDENCE, SECTION, measure_shapes, section_of
 from histobridge.objects.settings import CleanupGroup
@@ -25,8 +25,6 @@ from histobridge.objects.smooth import smooth
 from histobridge.raster.grid import Raster
 from histobridge.raster.rasterize import PolygonRaster
 from histobridge.results.folder import Flag, Section
-from histobridge.segmentation.prediction import Tiling
-from histobridge.segmentation.predictor import Predictor
 from histobridge.slides.color import CorrectedSlide, appearance_of, differences
 from histobridge.slides.slide import Slide, open_slide
 from histobridge.slides.tissue import find_sections, find_tissue
@@ -176,8 +174,8 @@ class Worker:
             try:
                 if self.model.fingerprint() != self.fingerprint:
                     raise OutputError(self.model.folder, "the model has changed", "Start again")
-                device = choose_device("cpu" if self.model.outside else self.device)
-                _opened[key] = device, open_runtimes(self.model, device, int8=self.settings.int8)
+                device = choose_device("cpu" if self.model.external else self.device)
+                _opened[key] = device, self.model.open_runtimes(device, int8=self.settings.int8)
             except FileError as error:  # not this slide's fault, so it stops the run
                 raise HistobridgeError(str(error)) from error
         return _opened[key]

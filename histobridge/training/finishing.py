@@ -8,8 +8,7 @@ from msgspec.structs import replace
 
 from histobridge.models.card import ONLY_NETWORK
 from histobridge.models.folder import CARD, Model, graph_name, save_network
-from histobridge.models.onnx_runtime import OnnxRuntime
-from histobridge.models.quantising import quantise
+from histobridge.models.runtimes import OnnxRuntime, quantise
 from histobridge.slides.color import appearance_of
 from histobridge.support.records import write_record
 from histobridge.training.curves import write_curves

@@ -9,8 +9,8 @@ from typing import Any
 from msgspec.structs import replace
 
 from histobridge.errors import InputError, UsageError
-from histobridge.models.devices import choose_device
 from histobridge.models.folder import Model, load_model
+from histobridge.models.runtimes import choose_device
 from histobridge.study.manifest import Study
 from histobridge.support.files import StrPath
 from histobridge.training.planning import Plan, plan_training
@@ -56,7 +56,7 @@ def checked_request(
         raise UsageError(f"`seed` must be a whole number from 0, not {seed}.")
     changes = {**(settings or {}), **({"mpp": mpp} if mpp else {})}
     earlier = from_model if isinstance(from_model, Model | None) else load_model(from_model)
-    if earlier and earlier.outside:
+    if earlier and earlier.external:
         cause = "an ONNX graph from elsewhere cannot be fine-tuned"
         raise InputError(earlier.folder, cause, "Leave out `from_model`")
     if earlier and recipe is None:

@@ -14,10 +14,10 @@ from msgspec.structs import replace
 
 from histobridge.masks.files import IGNORED
 from histobridge.models.card import Multires, aggregator_name, expert_name
+from histobridge.models.heatmaps import WeightedMaps, WithMaps
+from histobridge.models.prediction import Predictor
 from histobridge.raster.grid import Grid, Raster, Window
 from histobridge.raster.tiles import Cached
-from histobridge.segmentation.predictor import Predictor
-from histobridge.segmentation.structures import WeightedMaps, WithMaps
 from histobridge.support.arrays import Array
 from histobridge.support.progress import track
 from histobridge.training.job import Job

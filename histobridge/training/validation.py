@@ -16,13 +16,13 @@ from histobridge.evaluation.metrics import Scores, mean, score
 from histobridge.masks.labels import Labels
 from histobridge.models.card import ModelCard
 from histobridge.models.folder import Model
-from histobridge.models.runtimes import Runtime, open_runtimes
+from histobridge.models.prediction import Predictor
+from histobridge.models.runtimes import Runtime
 from histobridge.objects.extract import extract_objects
 from histobridge.objects.settings import CleanupGroup
 from histobridge.raster.grid import Window
 from histobridge.raster.pictures import draw_classes, draw_outlines, to_jpeg, with_legend
 from histobridge.raster.tiles import TileStore
-from histobridge.segmentation.predictor import Predictor
 from histobridge.support.files import write_bytes
 from histobridge.training.job import Job, SlideReader
 from histobridge.training.loop import Verdict
@@ -65,7 +65,7 @@ class Validator:
     def of_other(self, model: Model) -> Scores:
         """Another model's scores on the parts that `run` used."""
         reader = SlideReader(self._job.study, model.card, cache=self._job.cache)
-        outputs = self._outputs(reader, open_runtimes(model, self._job.request.device))
+        outputs = self._outputs(reader, model.open_runtimes(self._job.request.device))
         return self._scored(model.card, outputs, model.card.cleanup).scores
 
     def _outputs(self, job: SlideReader, runtimes: Mapping[str, Runtime]) -> list[TileStore]:

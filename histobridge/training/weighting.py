@@ -7,8 +7,8 @@ import shapely
 
 from histobridge.masks.files import IGNORED
 from histobridge.models.card import SizeWeighting
+from histobridge.models.heatmaps import size_weights
 from histobridge.raster.grid import Raster, Window
-from histobridge.segmentation.structures import size_weights
 from histobridge.support.arrays import Array
 
 # The sigmoids span about this many times less than the smallest threshold.

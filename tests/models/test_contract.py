@@ -7,13 +7,12 @@ import pytest
 import torch
 
 from histobridge import HistobridgeError, InputError, load_model
-from histobridge.models import devices
+from histobridge.models import runtimes
 from histobridge.models.card import Architecture, ModelCard
 from histobridge.models.encoder import load_encoder_weights
 from histobridge.models.folder import CARD, save_network
 from histobridge.models.networks import ARCHITECTURES, new_network
-from histobridge.models.onnx_runtime import OnnxRuntime
-from histobridge.models.runtimes import TileTooLargeError
+from histobridge.models.runtimes import OnnxRuntime, TileTooLargeError
 from histobridge.models.segnet import unpool
 from histobridge.models.torch_runtime import TorchRuntime
 from histobridge.raster.grid import Window
@@ -159,12 +158,12 @@ def test_an_unreachable_hub_names_the_flag(monkeypatch):
 
 
 def test_a_gpu_that_torch_cannot_use_is_mentioned(monkeypatch, caplog):
-    monkeypatch.setattr(devices, "_driver_sees_gpu", lambda: True)
+    monkeypatch.setattr(runtimes, "_driver_sees_gpu", lambda: True)
     monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
-    assert devices.choose_device() == "cpu"
+    assert runtimes.choose_device() == "cpu"
     assert "A GPU is present" in caplog.text
     with pytest.raises(HistobridgeError, match="--device cpu"):
-        devices.choose_device("cuda")
+        runtimes.choose_device("cuda")
 
 
 def test_waiting_tiles_go_in_batches_that_shrink_when_memory_runs_out():

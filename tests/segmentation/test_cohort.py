@@ -10,7 +10,7 @@ import tifffile
 
 import histobridge
 from histobridge import open_results, read_annotations, read_project, segment
-from histobridge.models.onnx_runtime import OnnxRuntime
+from histobridge.models.runtimes import OnnxRuntime
 from histobridge.support.locking import exclusive
 from histobridge.support.tables import read_table
 from tests.helpers import (

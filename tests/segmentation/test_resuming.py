@@ -12,8 +12,7 @@ import shapely
 
 import histobridge
 from histobridge import segment
-from histobridge.models.onnx_runtime import OnnxRuntime
-from histobridge.models.runtimes import TileTooLargeError
+from histobridge.models.runtimes import OnnxRuntime, TileTooLargeError
 from histobridge.raster.grid import Grid, Window
 from histobridge.raster.tiles import TileStore
 from tests.helpers import RED, TISSUE, annotate, disc, one_line_error, painted, write_slide

@@ -9,8 +9,8 @@ import shapely
 
 import histobridge
 from benchmarks.lungs import make_lung
+from histobridge.models.heatmaps import Structures, size_weights
 from histobridge.raster.grid import Grid
-from histobridge.segmentation.structures import Structures, size_weights
 from histobridge.training.folds import assign_folds
 from histobridge.training.splitting import split_in_two, split_study
 from histobridge.training.stepping import Stepper

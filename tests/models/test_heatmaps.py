@@ -8,13 +8,8 @@ from hypothesis import strategies as st
 from scipy import ndimage, special
 
 from histobridge.models.card import SizeWeighting
+from histobridge.models.heatmaps import Structures, WeightedMaps, confident_pixels, size_weights
 from histobridge.raster.grid import Grid, mosaic
-from histobridge.segmentation.structures import (
-    Structures,
-    WeightedMaps,
-    confident_pixels,
-    size_weights,
-)
 from tests.helpers import ArrayRaster
 
 WEIGHTING = SizeWeighting([100, 1000, 10_000], 0.01)

@@ -20,7 +20,7 @@ from histobridge.models.card import (
     ModelCard,
     NetworkCard,
 )
-from histobridge.models.onnx_runtime import OnnxRuntime
+from histobridge.models.runtimes import OnnxRuntime
 from histobridge.objects.settings import Cleanup, CleanupGroup
 from histobridge.support.arrays import Array
 from histobridge.support.files import files_in
@@ -57,13 +57,13 @@ class Description(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 
 
 @dataclass(frozen=True)
-class OutsideModel:
+class ExternalModel:
     path: Path
     description: Description
     graph: Path
 
     @classmethod
-    def read(cls, path: Path) -> OutsideModel:
+    def read(cls, path: Path) -> ExternalModel:
         try:
             check_version(path, text := read_utf8(path), FORMAT_VERSION)
             description = msgspec.json.decode(text, type=Description, strict=False)
@@ -100,16 +100,16 @@ class OutsideModel:
             recipe={"name": "onnx"},
         )
 
-    def open_runtime(self) -> _OutsideRuntime:
-        return _OutsideRuntime(self)
+    def open_runtime(self) -> _ExternalRuntime:
+        return _ExternalRuntime(self)
 
 
-class _OutsideRuntime:
+class _ExternalRuntime:
     """Fits tiles to what the graph takes, and turns its answer into logits with a background."""
 
     tile_scale = 1.0
 
-    def __init__(self, model: OutsideModel) -> None:
+    def __init__(self, model: ExternalModel) -> None:
         self._model, self._given, self._graph = model, model.description, OnnxRuntime(model.graph)
         self.workers = self._graph.workers
         inputs = list(self._graph.inputs.values())

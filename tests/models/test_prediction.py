@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy.special import softmax
 
-from histobridge.segmentation.prediction import foreground_probabilities
+from histobridge.models.prediction import foreground_probabilities
 
 
 @pytest.mark.parametrize("background", [0, 6], ids=["dense", "sparse"])
