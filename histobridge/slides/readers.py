@@ -194,7 +194,7 @@ def _describe_tiff(path: Path, tiff: Any, series: Any, blank: int) -> StoredImag
 
 
 def _tiff_mpp(tiff: Any, page: Any, ome: Any) -> float | None:
-    pixels = None if ome is None else ome.find(".//{*}Array[@PhysicalSizeX]")
+    pixels = None if ome is None else ome.find(".//{*}Pixels[@PhysicalSizeX]")
     if pixels is not None:
         unit = _MICRONS.get(pixels.get("PhysicalSizeXUnit", "µm"), 0)
         return float(pixels.get("PhysicalSizeX")) * unit
