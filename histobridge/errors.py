@@ -51,3 +51,7 @@ class InputError(FileError):
 
 class OutputError(FileError):
     """A file cannot be written without harm."""
+
+
+class Malformed(ValueError):
+    """What a reader finds wrong with its data. `parsing` turns it into an InputError."""

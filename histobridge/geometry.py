@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from shapely import GeometryType
 
 from histobridge.annotations import Annotations
+from histobridge.errors import Malformed
 from histobridge.support.arrays import Array, Rows, batches, in_batches, linked_groups
 from histobridge.support.text import sentences
 
@@ -30,7 +31,7 @@ _UNIT_CIRCLE = np.column_stack([np.cos(_ANGLES), np.sin(_ANGLES)]).round(12)
 
 def checked(points: Points) -> Points:
     if len(points) and not -MAX_COORDINATE < points.min() <= points.max() < MAX_COORDINATE:
-        raise ValueError(f"a coordinate is not a number below {MAX_COORDINATE:,.0f}")
+        raise Malformed(f"a coordinate is not a number below {MAX_COORDINATE:,.0f}")
     return points
 
 

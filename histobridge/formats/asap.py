@@ -5,7 +5,7 @@ import numpy as np
 from histobridge.annotations import UNCLASSIFIED, Annotations
 from histobridge.classes import unpacked
 from histobridge.formats.parsing import Element, html_color, points_of
-from histobridge.geometry import Points, drawings, repaired
+from histobridge.geometry import Points, checked, drawings, repaired
 from histobridge.support.text import number
 
 _TOOLS = {"dot": "points", "pointset": "points", "measurement": "ruler", "rectangle": "rectangle"}
@@ -38,7 +38,7 @@ def read_asap(root: Element) -> Annotations:
 
 def _vertices(element: Element, type_name: str) -> Points:
     ordered = sorted(element.iter("Coordinate"), key=lambda point: number(point.get("Order", "0")))
-    points = points_of(ordered)
+    points = checked(points_of(ordered))
     return _catmull_rom(points) if type_name == "spline" and len(points) > 2 else points
 
 

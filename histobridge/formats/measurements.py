@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from histobridge.annotations import Annotations
+from histobridge.errors import Malformed
 from histobridge.support.arrays import batches
 
 # Columns are dense, so objects that each name their own measurements would fill the memory.
@@ -34,7 +35,7 @@ class MeasurementColumns:
         all_names = self.names
         filled = sum(len(block) for _, block in self._blocks.values())
         if len(all_names) * row_count > MAX_EMPTY_CELLS + 20 * filled:
-            raise ValueError(f"its objects have {len(all_names):,} different measurements")
+            raise Malformed(f"its objects have {len(all_names):,} different measurements")
         columns = {name: np.full(row_count, np.nan) for name in all_names}
         for names, (rows, block) in self._blocks.items():
             index = np.array(rows)

@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-import codecs
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
-from histobridge.errors import InputError
+from histobridge.errors import InputError, Malformed
 from histobridge.support.files import require_file
 
 MAX_FILE_BYTES = 8 * 10**9  # a million cells with 100 measurements each are 5 GB of GeoJSON
@@ -21,21 +20,18 @@ def within_size_limit(path: Path) -> Path:
 
 def read_utf8(path: Path) -> bytes:
     """The file's text as UTF-8 with no byte order mark, whichever way it was saved."""
-    return as_utf8(within_size_limit(path).read_bytes(), path)
+    return as_utf8(within_size_limit(path).read_bytes())
 
 
-def as_utf8(data: bytes, path: Path) -> bytes:
+def as_utf8(data: bytes) -> bytes:
     if data.isascii():
         return data
-    from charset_normalizer import from_bytes
-    from charset_normalizer.utils import any_specified_encoding
+    from bs4.dammit import EncodingDetector, UnicodeDammit
 
-    # In order of trust: text that is valid Unicode was not meant as anything else.
-    declared = any_specified_encoding(data, search_zone=100) or "cp1252"
-    for encoding in ("utf_8", "utf_32", "utf_16", declared, "cp1252", "latin_1"):
-        if match := from_bytes(data, cp_isolation=[encoding], threshold=100).best():
-            return str(match).encode().removeprefix(codecs.BOM_UTF8)
-    raise InputError(path, "this is not text", "Save it as UTF-8")
+    # UTF-8 goes before an XML declaration, because editors convert files without updating that.
+    declared = EncodingDetector.find_declared_encoding(data) or "cp1252"
+    text = UnicodeDammit(data, user_encodings=["utf-8", declared, "cp1252", "latin-1"])
+    return str(text.unicode_markup).encode()
 
 
 def number(text: str | None) -> float:
@@ -43,7 +39,7 @@ def number(text: str | None) -> float:
     try:
         return float((text or "").replace(",", "."))
     except ValueError:
-        raise ValueError(f"{(text or '')[:40]!r} stands where a number should") from None
+        raise Malformed(f"{(text or '')[:40]!r} stands where a number should") from None
 
 
 def counted(count: int, noun: str) -> str:

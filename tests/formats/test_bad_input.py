@@ -1,15 +1,21 @@
+import json
+import os
 import random
 import re
 import struct
 import tracemalloc
+from functools import partial
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
 import shapely
 
+from histobridge.annotations import Annotations
 from histobridge.errors import InputError
 from histobridge.formats import read_annotations
 from histobridge.formats.qupath import read_project
+from histobridge.slides.info import SlideInfo
 
 JAVA = b"\xac\xed\x00\x05"
 HUGE = struct.pack(">I", 2**31 - 1)
@@ -78,7 +84,32 @@ def test_a_data_file_cut_anywhere_is_refused(latest, tmp_path):
             read_annotations(tmp_path / "a.qpdata")
 
 
+ROUNDS = int(os.environ.get("MUTATION_ROUNDS", 400))
+ODD_VALUES = [None, True, -1, 2.5, 10**30, "", "a", "NaN", "1e999", [], [[]], [1], ["a"], {}, [{}]]
+TOKEN = re.compile(rb'"[^"]*"|-?\d[\d.]*|(?<=>)[^<\s]+(?=<)')
+REAL_XML = ["aperio/types_0123.xml", "aperio/geoshape_types0to7.xml", "asap/all_types.xml"]
+REAL_XML += ["halo/all_types.annotations", "ndpa/handmade_mixed.ndpa"]
+
+
 def mutated(content, rng):
+    """Changed bytes seldom leave valid JSON or XML, so their values are swapped as well."""
+    if content.startswith((b"{", b"[")) and rng.random() < 0.8:
+        top = holder = json.loads(content)
+        while True:
+            key = rng.choice(list(holder) if isinstance(holder, dict) else range(len(holder)))
+            if not (holder[key] and isinstance(holder[key], dict | list)) or rng.random() < 0.15:
+                break
+            holder = holder[key]
+        holder[key] = rng.choice(ODD_VALUES)
+        if rng.random() < 0.2:
+            del holder[key]
+        return json.dumps(top).encode()
+    if b"<" in content[:4] and rng.random() < 0.8:
+        tokens = list(TOKEN.finditer(content))
+        old, new = rng.choice(tokens), rng.choice([rng.choice(tokens)[0].decode(), *ODD_VALUES])
+        quote = b'"' * old[0].startswith(b'"')
+        value = quote + str(new).strip('"').encode() + quote
+        return content[: old.start()] + value + content[old.end() :]
     changed = bytearray(content)
     for _ in range(rng.choice([1, 1, 2, 5])):
         at = rng.randrange(len(changed))
@@ -88,22 +119,12 @@ def mutated(content, rng):
     return changed
 
 
-@pytest.mark.parametrize(
-    ("name", "rounds"),
-    [
-        ("project/data/1/data.qpdata", 1500),
-        ("project/data/2/data.qpdata", 500),
-        ("detections.qpdata", 500),
-        ("expected/1.geojson", 300),
-    ],
-)
-@pytest.mark.usefixtures("detections_file")
-def test_mutated_files_load_or_are_refused(latest, tmp_path, through, name, rounds):
-    content, rng, refused = (latest / name).read_bytes(), random.Random(0), 0
+def check_mutations(path, read, through, rounds=ROUNDS):
+    content, rng, refused = path.read_bytes(), random.Random(0), 0
     for number in range(rounds):
-        (tmp_path / "a").write_bytes(mutated(content, rng))
+        path.write_bytes(mutated(content, rng))
         try:
-            found = read_annotations(tmp_path / "a")
+            found = read(path)
         except InputError:
             refused += 1
         else:
@@ -111,6 +132,50 @@ def test_mutated_files_load_or_are_refused(latest, tmp_path, through, name, roun
             if number % 20 == 0:
                 through(through(found, ".geojson"), ".xml")
     assert 0 < refused < rounds
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "project/data/1/data.qpdata",
+        "project/data/2/data.qpdata",
+        "detections.qpdata",
+        "expected/1.geojson",
+    ],
+)
+@pytest.mark.usefixtures("detections_file")
+def test_mutated_files_load_or_are_refused(latest, through, name):
+    check_mutations(latest / name, read_annotations, through)
+
+
+@pytest.mark.parametrize("name", REAL_XML)
+def test_mutated_xml_loads_or_is_refused(data, tmp_path, through, name):
+    (path := tmp_path / "a").write_bytes((data / "formats" / name).read_bytes())
+    slide = SlideInfo(tmp_path / "a.ndpi", 9999, 9999, 0.25, centre_offset_nm=(0, 0))
+    check_mutations(path, partial(read_annotations, slide=slide), through, ROUNDS // 4)
+
+
+@pytest.mark.parametrize("name", ["project.qpproj", "classifiers/classes.json"])
+def test_mutated_projects_load_or_are_refused(latest, through, name):
+    def read(_):
+        return Annotations.concatenate([entry.read() for entry in read_project(latest / "project")])
+
+    check_mutations(latest / "project" / name, read, through, ROUNDS // 4)
+
+
+@pytest.mark.parametrize("bug", [AttributeError, IndexError, KeyError, TypeError, ValueError])
+@pytest.mark.parametrize(
+    ("function", "name"),
+    [
+        ("qupath.qpdata_reader._roi", "project/data/1/data.qpdata"),
+        ("geojson.reading._class_name", "expected/1.geojson"),
+    ],
+)
+def test_a_bug_of_ours_fails_the_mutation_test(latest, through, monkeypatch, function, name, bug):
+    """A27"""
+    monkeypatch.setattr(f"histobridge.formats.{function}", Mock(side_effect=bug))
+    with pytest.raises(bug):
+        check_mutations(latest / name, read_annotations, through)
 
 
 @pytest.mark.parametrize(
@@ -138,4 +203,16 @@ def test_other_encodings_give_the_same_result(aperio, through, tmp_path, encodin
 def test_a_declared_encoding_is_believed(tmp_path, encoding, name):
     layer = f'<Annotations><Annotation Name="{name}"/></Annotations>'
     (tmp_path / "a.xml").write_text(f'<?xml version="1.0" encoding="{encoding}"?>{layer}', encoding)
+    assert read_annotations(tmp_path / "a.xml").class_names == [name]
+
+
+@pytest.mark.parametrize("declaration", ["", '<?xml version="1.0" encoding="ISO-8859-1"?>'])
+@pytest.mark.parametrize(
+    ("encoding", "name"), [("latin-1", "é"), ("latin-1", "Ü ×"), ("utf-8", "≥5 ×"), ("cp1252", "–")]
+)
+def test_a_few_odd_letters_are_never_taken_for_another_encoding(
+    tmp_path, declaration, encoding, name
+):
+    layer = f'<Annotations><Annotation Name="{name}"/></Annotations>'
+    (tmp_path / "a.xml").write_text(declaration * (encoding != "cp1252") + layer, encoding)
     assert read_annotations(tmp_path / "a.xml").class_names == [name]

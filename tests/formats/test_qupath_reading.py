@@ -9,7 +9,7 @@ import shapely
 
 from histobridge.errors import InputError
 from histobridge.formats import read_annotations
-from histobridge.formats.qupath import qpdata_reader, read_project
+from histobridge.formats.qupath import read_project
 from histobridge.slides.info import SlideInfo
 
 KINDS = {
@@ -84,17 +84,6 @@ def test_cells_have_the_nuclei_and_measurements_that_qupath_exported(data):
     assert ours.measurements.keys() == theirs.measurements.keys()
     for name, values in theirs.measurements.items():
         np.testing.assert_allclose(ours.measurements[name], values, rtol=1e-6)
-
-
-def test_shortcuts_read_what_the_general_reader_does(detections_file, monkeypatch):
-    usual, taken = qpdata_reader.UsualDetections.read, []
-    monkeypatch.setattr(
-        qpdata_reader.UsualDetections, "read", lambda *a: taken.append(usual(*a)) or taken[-1]
-    )
-    quick = read_annotations(detections_file)
-    assert 8 < sum(map(bool, taken)) < len(quick)
-    monkeypatch.setattr(qpdata_reader.UsualDetections, "read", lambda *_: None)
-    np.testing.assert_equal(vars(quick), vars(read_annotations(detections_file)))
 
 
 def test_a_moved_project_finds_its_images_and_knows_its_entries(golden):

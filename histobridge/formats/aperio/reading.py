@@ -22,6 +22,7 @@ from histobridge.classes import (
     unnamed_layer_class,
     unpacked,
 )
+from histobridge.errors import Malformed
 from histobridge.formats.marks import (
     DESCRIPTION_KEY,
     LINE_TAG,
@@ -99,7 +100,7 @@ def _layer(document: Document, element: Element, place: int) -> Layer:
     layer_type = element.get("Type", "")
     # A label is typed over the name 'Description', or as its value.
     labels = [value if name.lower() in ("", "description") else name for name, value in attributes]
-    color = element.get("LineColor", "").strip()
+    color = number(element.get("LineColor", "").strip() or "nan")
     regions = [each for region in element.iter("Region") for each in _regions(document, region)]
     if layer_type == COUNTER_LAYER:
         for region in regions:
@@ -110,7 +111,7 @@ def _layer(document: Document, element: Element, place: int) -> Layer:
         type=layer_type,
         name=(element.get("Name") or element.get("LayerName", "")).strip(),
         attribute="" if layer_type == ALGORITHM_LAYER else next(filter(None, labels), ""),
-        color=unpacked(int(number(color)))[::-1] if color else None,
+        color=unpacked(int(color))[::-1] if math.isfinite(color) else None,
         input_id=(element.findtext("InputAnnotationId") or element.get("InputAnnotationId", "")),
         tags=tags,
         regions=regions,
@@ -232,7 +233,7 @@ def read_aperio(document: Document, class_from: str) -> Annotations:
         parts.append(part)
         regions += kept
     mpp = None
-    with suppress(ValueError):
+    with suppress(Malformed):
         mpp = plausible_mpp(number(document.root.get("MicronsPerPixel")))
     repeats = "Skipped {} of analysis results, which repeat drawn outlines."
     notes = sentences({repeats: len(all_layers) - len(layers)}, "layer")

@@ -1,5 +1,6 @@
 """Reading every dialect of QuPath's GeoJSON."""
 
+import math
 import re
 import sys
 from collections import Counter
@@ -8,7 +9,7 @@ from contextlib import suppress
 from dataclasses import replace
 from itertools import chain
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Annotated, Any, BinaryIO
 
 import msgspec
 import numpy as np
@@ -17,7 +18,7 @@ from msgspec.json import Decoder
 
 from histobridge.annotations import UNCLASSIFIED, Annotations, Color
 from histobridge.classes import packed, unpacked
-from histobridge.errors import InputError
+from histobridge.errors import InputError, Malformed
 from histobridge.formats.frames import Offset
 from histobridge.formats.geojson.schema import (
     Classification,
@@ -48,6 +49,7 @@ _KINDS |= {kind: kind for kind in _KINDS.values()}
 _COLUMNS = "classes names ids kinds shapes layers parents planes locked object_colors metadata"
 _STRING_OR_NAN = re.compile(rb'"(?:[^"\\]++|\\.)*+"?|(-?Infinity|NaN)')
 _ORIGIN = re.compile(rb'.*"histobridge":{"origin":\[(-?\d+\.?\d*),(-?\d+\.?\d*)]')
+_NOT_A_NUMBER = (OverflowError, TypeError, ValueError)
 _NO_PROPERTIES, _NO_EXTRAS = Properties(), ObjectExtras()
 
 _decode_top = msgspec.json.Decoder(Collection | list[msgspec.Raw]).decode
@@ -57,7 +59,10 @@ _decode_feature = msgspec.json.Decoder(Feature, strict=False).decode
 def read_geojson(path: Path) -> tuple[Annotations, Offset | None]:
     """The objects in the file's own frame, and that frame's origin if the file states it."""
     # Our own files have a feature on each line, and so need never be in memory whole.
-    with suppress(ValueError, msgspec.DecodeError), within_size_limit(path).open("rb") as file:
+    with (
+        suppress(Malformed, UnicodeDecodeError, msgspec.DecodeError),
+        within_size_limit(path).open("rb") as file,
+    ):
         header = file.readline(1 << 20).rstrip()
         if header.endswith(b'},"features":[') and isinstance(
             top := _decode_top(header + b"]}"), Collection
@@ -71,7 +76,7 @@ def _feature_lines(file: BinaryIO) -> Iterator[bytes]:
         if line == b"]}" and not file.read().strip():
             return
         yield line.removesuffix(b",")
-    raise ValueError("the file ends early")
+    raise Malformed("the file ends early")
 
 
 def _read_features(
@@ -84,10 +89,10 @@ def _read_features(
             if feature.type in GEOMETRY_TYPES:
                 feature.geometry = msgspec.json.decode(raw, type=Geometry)
             elif feature.type != "Feature":
-                raise ValueError(f"{feature.type!r} is not a Feature")
+                raise Malformed(f"{feature.type!r} is not a Feature")
             objects.add(feature, -1)
-        except (ValueError, msgspec.ValidationError) as error:
-            raise ValueError(f"feature {number}: {error}") from None
+        except (Malformed, msgspec.ValidationError) as error:
+            raise Malformed(f"feature {number}: {error}") from None
     annotations = repaired(from_stored_metadata(objects.annotations()))
     if extras:
         return replace(annotations, mpp=plausible_mpp(extras.mpp)), extras.origin
@@ -178,10 +183,10 @@ class _Objects:
 
     def _add_measurements(self, row: int, values: dict[str, Any] | list[dict[str, Any]]) -> None:
         if isinstance(values, list):
-            values = {str(entry["name"]): entry.get("value") for entry in values}
+            values = {str(entry["name"]): entry.get("value") for entry in values if "name" in entry}
         try:
             numbers = list(map(float, values.values()))
-        except (TypeError, ValueError):
+        except _NOT_A_NUMBER:
             numbers = [_number_or_nan(value) for value in values.values()]
             self.events["Skipped measurements that are not numbers on {}."] += 1
         self.measurements.add(row, tuple(values), numbers)
@@ -220,13 +225,14 @@ def _class_name(classification: Classification) -> str:
         parent = classification.get("parentClass")
         return ": ".join(filter(None, [_class_name(parent), own])) if parent else own
     if isinstance(classification, list):
-        return ": ".join(classification)
+        return ": ".join(map(str, classification))
     return UNCLASSIFIED if classification is None else str(classification)
 
 
 def _rgb(color: Any) -> int:
     if isinstance(color, list) and len(color) >= 3:
-        red, green, blue = (int(channel) & 255 for channel in color[:3])
+        channels = msgspec.convert(color[:3], list[float], strict=False)
+        red, green, blue = (int(each) & 255 if math.isfinite(each) else 0 for each in channels)
         return packed((red, green, blue))
     if isinstance(color, str):
         return html_color(color)
@@ -236,11 +242,12 @@ def _rgb(color: Any) -> int:
 def _number_or_nan(value: Any) -> float:
     try:
         return float(value)
-    except (TypeError, ValueError):
+    except _NOT_A_NUMBER:
         return np.nan
 
 
-_Line = list[list[float]]
+_Position = Annotated[list[float], msgspec.Meta(min_length=2)]
+_Line = list[_Position]
 _DECODERS: dict[str, Decoder[Any]] = {
     "Point": Decoder(list[float], strict=False),
     "MultiPoint": Decoder(_Line, strict=False),
@@ -298,7 +305,7 @@ class GeometryColumn:
 
 def _coordinates(geometry: Geometry) -> Any:
     if geometry.type not in GEOMETRY_TYPES:
-        raise ValueError(f"{geometry.type!r} is not a type of geometry")
+        raise Malformed(f"{geometry.type!r} is not a type of geometry")
     if geometry.type == "GeometryCollection":
         return geometry.geometries
     if geometry.type == "MultiPolygon" and _THREE_LEVELS.match(geometry.coordinates):
@@ -311,7 +318,7 @@ def _build(geometry: Geometry, coordinates: Any) -> shapely.Geometry | None:
         return None
     match geometry.type:
         case "Point":
-            return drawn("points", _points([coordinates]))
+            return drawn("points", _points([msgspec.convert(coordinates, _Position)]))
         case "MultiPoint":
             return drawn("points", _points(coordinates))
         case "LineString":

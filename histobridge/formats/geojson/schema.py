@@ -1,18 +1,19 @@
 """The members that we read and write. QuPath ignores those named 'histobridge'."""
 
-from typing import Any
+from typing import Annotated, Any
 
-from msgspec import Raw, Struct
+from msgspec import Meta, Raw, Struct
 
-from histobridge.annotations import Color
+from histobridge.formats.parsing import Int32
 
+Byte = Annotated[int, Meta(ge=0, le=255)]
 Classification = str | int | dict[str, Any] | list[str] | None
 
 
 class Plane(Struct):
-    c: int = -1
-    z: int = 0
-    t: int = 0
+    c: Int32 = -1
+    z: Int32 = 0
+    t: Int32 = 0
 
 
 class Geometry(Struct, omit_defaults=True, rename="camel"):
@@ -57,7 +58,7 @@ class Feature(Struct, omit_defaults=True, rename="camel"):
 class FileExtras(Struct, omit_defaults=True):
     origin: tuple[float, float] | None
     """The position of the file's (0, 0) in the whole image, if it was known."""
-    classes: dict[str, Color] = {}
+    classes: dict[str, tuple[Byte, Byte, Byte]] = {}
     mpp: float | None = None
 
 

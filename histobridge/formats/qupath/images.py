@@ -7,10 +7,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import msgspec
+
 from histobridge.annotations import Annotations
 from histobridge.classes import argb
 from histobridge.errors import InputError
 from histobridge.formats.frames import bounds_origin, shifted
+from histobridge.formats.parsing import Int32
 from histobridge.formats.qupath.locations import uri_of
 from histobridge.slides.info import SlideInfo, plausible_mpp
 
@@ -23,6 +26,43 @@ _SUFFIXES_WITH_BOUNDS = (".mrxs", ".scn")
 
 DAMAGED = "damaged"
 UNPLACED = "Without the slide, positions count from the corner of its scanned area."
+
+
+class _Box(msgspec.Struct):
+    width: Int32
+    height: Int32
+    x: Int32 = 0
+    y: Int32 = 0
+
+
+class _Length(msgspec.Struct):
+    value: float
+    unit: str | None = None
+
+
+class _Calibration(msgspec.Struct, rename="camel"):
+    pixel_width: _Length | None = None
+    pixel_height: _Length | None = None
+
+
+class _Builder(msgspec.Struct, rename="camel"):
+    """QuPath's `serverBuilder`: a file's reader, inside any number of wrappers."""
+
+    builder_type: str = "uri"
+    uri: str = ""
+    provider_class_name: str | None = None
+    args: list[Any] | None = None
+    metadata: dict[str, Any] | None = None
+    region: Any = None
+    builder: "_Builder | None" = None
+
+    @property
+    def mpp(self) -> float | None:
+        stated = (self.metadata or {}).get("pixelCalibration") or {}
+        sides = msgspec.structs.astuple(msgspec.convert(stated, _Calibration, strict=False))
+        if not all(side and side.unit in ("µm", "μm", "um") for side in sides):
+            return None
+        return plausible_mpp(sum(side.value for side in sides) / 2)
 
 
 @dataclass(frozen=True)
@@ -39,28 +79,25 @@ class ImageView:
     mpp: float | None = None
 
     @classmethod
-    def of(cls, builder: dict[str, Any]) -> "ImageView":
-        """From QuPath's `serverBuilder`: a file's reader, inside any number of wrappers."""
-        mpp = _pixel_size(builder)
-        x = y = 0
-        wrappers, crop_size = [], None
-        while (kind := builder.get("builderType", "uri")) != "uri":
-            wrappers.append(str(kind))
-            if kind == "cropped":
-                region = builder["region"]
-                crop_size = crop_size or (int(region["width"]), int(region["height"]))
-                x, y = x + int(region["x"]), y + int(region["y"])
-            builder = builder.get("builder") or {}
-        metadata = builder.get("metadata")
+    def of(cls, server_builder: object) -> "ImageView":
+        """Raises msgspec's ValidationError for what is not a `serverBuilder`."""
+        builder = outermost = msgspec.convert(server_builder, _Builder)
+        wrappers, crops = [], []
+        while builder.builder_type != "uri":
+            wrappers.append(builder.builder_type)
+            if builder.builder_type == "cropped":
+                crops.append(msgspec.convert(builder.region, _Box, strict=False))
+            builder = builder.builder or _Builder()
+        size = msgspec.convert(builder.metadata or None, _Box | None, strict=False)
         return cls(
-            str(builder.get("uri", "")),
-            str(builder.get("providerClassName") or ""),
-            tuple(map(str, builder.get("args") or ())),
-            (int(metadata["width"]), int(metadata["height"])) if metadata else None,
-            (x, y),
-            crop_size,
+            builder.uri,
+            builder.provider_class_name or "",
+            tuple(map(str, builder.args or ())),
+            (size.width, size.height) if size else None,
+            (sum(crop.x for crop in crops), sum(crop.y for crop in crops)),
+            (crops[0].width, crops[0].height) if crops else None,
             next((kind for kind in wrappers if kind not in ("cropped", *_IN_PLACE)), ""),
-            mpp or _pixel_size(builder),
+            outermost.mpp or builder.mpp,
         )
 
     @property
@@ -114,14 +151,6 @@ class ImageView:
         if slide is None and self.needs_slide:
             return moved.with_notes(UNPLACED)
         return moved
-
-
-def _pixel_size(builder: dict[str, Any]) -> float | None:
-    calibration = (builder.get("metadata") or {}).get("pixelCalibration") or {}
-    sides = [calibration.get(side) or {} for side in ("pixelWidth", "pixelHeight")]
-    if any(side.get("unit") not in ("µm", "μm", "um") for side in sides):
-        return None
-    return plausible_mpp(sum(float(side["value"]) for side in sides) / 2)
 
 
 Size = tuple[int, int]

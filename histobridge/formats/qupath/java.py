@@ -11,6 +11,8 @@ from dataclasses import dataclass
 from struct import Struct
 from typing import Any, BinaryIO
 
+from histobridge.errors import Malformed
+
 MAGIC = b"\xac\xed\x00\x05"
 FIRST_HANDLE = 0x7E0000
 
@@ -46,20 +48,17 @@ MAX_CLASS_DEPTH = 64
 Converter = Callable[[dict[str, Any], list[Any]], Any]
 """Makes an object's value from its fields and from the items that it wrote itself."""
 
-Shortcut = Callable[[bytes, int, list[Any]], tuple[Any, int] | None]
-"""Gives an object's value and end from its first byte, and adds its inner items' handles."""
-
 _END = object()
+_CUT_SHORT = "it ends early"
 _short, _int, _long = (Struct(code).unpack_from for code in (">H", ">I", ">Q"))
 
 
 class JavaClass:
     """A class description, and the steps that read one instance of it."""
 
-    __slots__ = ("convert", "item_size", "name", "shortcut", "steps")
+    __slots__ = ("convert", "item_size", "name", "steps")
 
-    def __init__(self, name: str, convert: Converter | None, shortcut: Shortcut | None) -> None:
-        self.shortcut = shortcut
+    def __init__(self, name: str, convert: Converter | None) -> None:
         self.name = name
         self.convert = convert
         self.item_size = Struct(">" + PRIMITIVES.get(name[1:], "")).size
@@ -67,9 +66,14 @@ class JavaClass:
         self.steps: list[tuple[Struct, tuple[str, ...], tuple[str, ...], bool]] = []
 
 
-def read_stream(
-    data: bytes, converters: Mapping[str, Converter], shortcuts: Mapping[str, Shortcut]
-) -> list[Any]:
+def typed(value: Any, *kinds: type) -> Any:
+    """A value from a stream, which can hold anything anywhere, if it has one of these types."""
+    if type(value) not in kinds:
+        raise Malformed("a value is missing or has the wrong type")
+    return value
+
+
+def read_stream(data: bytes, converters: Mapping[str, Converter]) -> list[Any]:
     """The stream's top-level items.
 
     An object becomes what the converter for its class name returns, or else the pair (fields,
@@ -77,7 +81,7 @@ def read_stream(
     an enum constant is its name. A reference to an object that is still being read is None.
     """
     if not data.startswith(MAGIC):
-        raise ValueError("it is not a Java stream")
+        raise Malformed("it is not a Java stream")
     position = len(MAGIC)
     size = len(data)
     handles: list[Any] = []
@@ -87,7 +91,7 @@ def read_stream(
         nonlocal position
         start, position = position, position + length
         if position > size:
-            raise IndexError
+            raise Malformed(_CUT_SHORT)
         return data[start:position]
 
     def read_text() -> str:
@@ -99,39 +103,33 @@ def read_stream(
         tag = data[at]
         if tag == 0x71:  # a reference; the tags are literals here because that is faster
             position = at + 5
-            return handles[_int(data, at + 1)[0] - 0x7E0000]
+            if 0 <= (slot := _int(data, at + 1)[0] - 0x7E0000) < len(handles):
+                return handles[slot]
+            raise Malformed(f"byte {at} refers to nothing")
         position = at + 1
         if tag == 0x70:
             return None
         if tag == 0x73 or tag == 0x75:
-            if data[at + 1] == 0x71:
-                position = at + 6
-                description = handles[_int(data, at + 2)[0] - 0x7E0000]
-            else:
-                description = item()
+            description = typed(item(), JavaClass)
             slot = len(handles)
             remember(None)
             if tag == 0x75:
-                length = _int(data, position)[0]
-                start = position = position + 4
+                length = _int(take(4))[0]
                 if description.item_size:
-                    position = start + length * description.item_size
-                    value: Any = data[start:position]
-                elif length > size - start:
-                    raise IndexError
+                    value: Any = take(length * description.item_size)
+                elif length > size - position:
+                    raise Malformed(_CUT_SHORT)
                 else:
                     value = []
                     for _ in range(length):
                         value.append(item())
-            elif description.shortcut and (found := description.shortcut(data, position, handles)):
-                value, position = found
             else:
                 fields: dict[str, Any] = {}
                 items: list[Any] = []
                 for primitives, primitive_names, object_names, has_items in description.steps:
                     if primitive_names:
-                        fields.update(zip(primitive_names, primitives.unpack_from(data, position)))  # noqa: B905
-                        position += primitives.size
+                        values = primitives.unpack(take(primitives.size))
+                        fields.update(zip(primitive_names, values))  # noqa: B905 (faster)
                     for name in object_names:
                         fields[name] = item()
                     if has_items:
@@ -168,17 +166,17 @@ def read_stream(
             remember(decode_text(take(_long(take(8))[0])))
             return handles[-1]
         if tag in (CLASS, ENUM):
-            value = item().name
+            value = typed(item(), JavaClass).name
             slot = len(handles)
             remember(value)
             if tag == ENUM:
                 handles[slot] = item()
             return handles[slot]
-        raise ValueError(f"byte {position - 1} has the unknown tag {tag:#x}")
+        raise Malformed(f"byte {position - 1} has the unknown tag {tag:#x}")
 
     def class_description() -> JavaClass:
         name = read_text()
-        remember(description := JavaClass(name, converters.get(name), shortcuts.get(name)))
+        remember(description := JavaClass(name, converters.get(name)))
         flags = take(9)[8]  # after the serialVersionUID
         codes, primitive_names, object_names = ">", [], []
         for _ in range(_short(take(2))[0]):
@@ -186,16 +184,18 @@ def read_stream(
             if code in "L[":
                 item()  # the field's type
                 object_names.append(field_name)
-            else:
+            elif code in PRIMITIVES:
                 codes += PRIMITIVES[code]
                 primitive_names.append(field_name)
+            else:
+                raise Malformed(f"the field {field_name} has an unknown type")
         while item() is not _END:
             pass
         parent = item()
         externalizable = flags & EXTERNALIZABLE
         has_items = bool(externalizable or flags & WRITES_ITEMS)
         # An Externalizable writes one run of items, however many superclasses it has.
-        steps = [] if parent is None or externalizable else list(parent.steps)
+        steps = [] if parent is None or externalizable else list(typed(parent, JavaClass).steps)
         if primitive_names or object_names or has_items:
             steps.append((Struct(codes), tuple(primitive_names), tuple(object_names), has_items))
         if len(steps) > MAX_CLASS_DEPTH:
@@ -208,9 +208,10 @@ def read_stream(
         while position < size:
             top_level.append(item())
         take(0)
-    except IndexError:
-        cause = "it ends early" if position >= size - 8 else f"byte {position} makes no sense"
-        raise ValueError(cause) from None
+    except (IndexError, struct.error):
+        if position < size - 1:  # anywhere but at the end of the data, this is a bug of ours
+            raise
+        raise Malformed(_CUT_SHORT) from None
     finally:
         handles.clear()  # the functions above refer to each other, which would keep it all alive
     return top_level

@@ -6,6 +6,8 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+import msgspec
+
 from histobridge.annotations import Annotations, Color
 from histobridge.classes import check_class_source, classified, unpacked
 from histobridge.errors import InputError
@@ -20,6 +22,23 @@ from histobridge.support.text import read_utf8
 
 PROJECT_NAME = "project.qpproj"
 CLASSES_FILE = Path("classifiers", "classes.json")
+
+
+class _Image(msgspec.Struct):
+    entryID: int
+    metadata: dict[str, Any] | None = None
+
+
+class _Document(msgspec.Struct):
+    """The types of the members that we rely on."""
+
+    images: list[_Image] | None = None
+    lastID: int = 0
+    uri: str | None = None
+
+
+class _Classes(msgspec.Struct):
+    pathClasses: list[dict[str, Any]] | None = None
 
 
 @dataclass(frozen=True)
@@ -131,6 +150,7 @@ def read_document(project: Path) -> dict[str, Any]:
     text = read_utf8(project)
     with parsing(project, "QuPath project"):
         document = json.loads(text)
+        msgspec.convert(document if isinstance(document, dict) else {}, _Document)
     if not isinstance(document, dict) or not document.keys() & {"images", "createTimestamp"}:
         raise InputError(project, "this is not a QuPath project", "Give a project's .qpproj file")
     return document
@@ -142,7 +162,7 @@ def class_list(folder: Path) -> list[dict[str, Any]]:
     if not path.exists() or not path.stat().st_size:
         return []
     with parsing(path, "list of classes"):
-        return [dict(entry) for entry in json.loads(read_utf8(path)).get("pathClasses") or ()]
+        return msgspec.json.decode(read_utf8(path), type=_Classes).pathClasses or []
 
 
 def class_colors(folder: Path) -> dict[str, Color]:
@@ -153,6 +173,6 @@ def class_colors(folder: Path) -> dict[str, Color]:
 def _view(image: dict[str, Any]) -> ImageView:
     """An entry that makes no sense fails when it is read, and leaves the others alone."""
     try:
-        return ImageView.of(image["serverBuilder"])
-    except (AttributeError, LookupError, TypeError, ValueError):
+        return ImageView.of(image.get("serverBuilder"))
+    except msgspec.ValidationError:
         return ImageView(transform=DAMAGED)

@@ -1,25 +1,27 @@
 """Reading the objects in a .qpdata file."""
 
 import json
-import re
 import uuid
 from collections.abc import Callable, Sequence
-from functools import cache, partial
-from itertools import chain
+from functools import partial
+from itertools import zip_longest
 from pathlib import Path
-from struct import Struct, unpack_from
-from typing import Any
+from struct import calcsize, unpack_from
+from types import NoneType
+from typing import Any, NamedTuple
 
+import msgspec
 import numpy as np
 import shapely
 
 from histobridge.annotations import UNCLASSIFIED, Annotations, Color
 from histobridge.classes import unpacked
+from histobridge.errors import Malformed
 from histobridge.formats.marks import MISSING_CORE_KEY, from_stored_metadata
 from histobridge.formats.measurements import MeasurementColumns
-from histobridge.formats.parsing import parsing
+from histobridge.formats.parsing import Int32, parsing
 from histobridge.formats.qupath import schemas
-from histobridge.formats.qupath.java import FIRST_HANDLE, Converter, Shortcut, read_stream
+from histobridge.formats.qupath.java import Converter, read_stream, typed
 from histobridge.geometry import (
     Geometries,
     Points,
@@ -34,23 +36,25 @@ from histobridge.support.arrays import batches
 from histobridge.support.text import within_size_limit
 
 Fields = dict[str, Any]
-Roi = tuple[str, Any, Any, tuple[int, int, int]]
-"""The tool, x and y as the file has them, and the plane. They become geometries all at once."""
+
+
+class Roi(NamedTuple):
+    """x and y are as the file has them, and become geometries all at once."""
+
+    tool: str
+    x: Any
+    y: Any
+    plane: tuple[int, int, int]
+
+
+class _Measurements(NamedTuple):
+    names: tuple[str, ...]
+    values: Sequence[float]
 
 
 MAX_CLASS_NAME = 10_000
 
-_COLUMNS = (
-    "classes",
-    "names",
-    "ids",
-    "kinds",
-    "locked",
-    "object_colors",
-    "metadata",
-    "rois",
-    "nuclei",
-)
+_COLUMNS = "classes names ids kinds locked object_colors metadata rois nuclei"
 _TOOLS = {
     schemas.RECTANGLE: "rectangle",
     schemas.ELLIPSE: "ellipse",
@@ -61,6 +65,7 @@ _TOOLS = {
     schemas.AREA: "rings",
     schemas.GEOMETRY: "wkb",
 }
+_PLANE = tuple[Int32, Int32, Int32]
 _BOXED = ("rectangle", "ellipse", "ruler")
 
 
@@ -69,12 +74,13 @@ def read_qpdata(path: Path) -> tuple[Annotations, dict[str, Any] | None]:
     data = within_size_limit(path).read_bytes()
     with parsing(path, "QuPath data file"):
         objects = _Objects(len(data))
-        items = read_stream(data, objects.converters(), objects.shortcuts())
-        if b"Data file version" not in items[0] or objects.top_level is None:
-            raise ValueError("it holds no hierarchy of objects")
+        items = read_stream(data, objects.converters())
+        if len(items) < 2 or objects.top_level is None:
+            raise Malformed("it holds no hierarchy of objects")
         if "EOF" not in items:
-            raise ValueError("it ends early")
-        builder = json.loads(items[1]).get("server") if items[1].startswith("{") else None
+            raise Malformed("it ends early")
+        header = json.loads(items[1]) if typed(items[1], str).startswith("{") else {}
+        builder = typed(header.get("server"), dict, NoneType)
         return repaired(from_stored_metadata(objects.annotations())), builder
 
 
@@ -83,7 +89,6 @@ class _Objects:
 
     def __init__(self, file_size: int) -> None:
         self.rows: list[tuple[Any, ...]] = []
-        self.usual: UsualDetections | None = None
         self.children: dict[int, list[int]] = {}
         self.top_level: list[int] | None = None
         self.measurements = MeasurementColumns()
@@ -93,13 +98,13 @@ class _Objects:
 
     def converters(self) -> dict[str, Converter]:
         converters: dict[str, Converter] = {
-            "java.lang.Integer": lambda fields, _: fields["value"],
-            "java.lang.Boolean": lambda fields, _: fields["value"],
+            "java.lang.Integer": lambda fields, _: fields.get("value"),
+            "java.lang.Boolean": lambda fields, _: fields.get("value"),
             "java.util.ArrayList": lambda _, items: tuple(items[1:]),
             "java.util.CollSer": lambda _, items: tuple(items[1:]),
             "java.util.Collections$EmptyList": lambda *_: (),
-            "java.util.Collections$UnmodifiableList": lambda fields, _: fields["c"],
-            "java.util.Collections$UnmodifiableRandomAccessList": lambda fields, _: fields["c"],
+            "java.util.Collections$UnmodifiableList": lambda fields, _: fields.get("c"),
+            "java.util.Collections$UnmodifiableRandomAccessList": lambda fields, _: fields.get("c"),
             "java.util.UUID": _uuid,
             "qupath.lib.roi.ClosedShapeStatistics": lambda *_: None,
             schemas.METADATA.name: self._metadata,
@@ -112,76 +117,68 @@ class _Objects:
         converters |= {schema.name: partial(_roi, tool) for schema, tool in _TOOLS.items()}
         return converters | {s.name: partial(self._object, k) for k, s in schemas.KINDS.items()}
 
-    def shortcuts(self) -> dict[str, Shortcut]:
-        kinds = ("detection", "cell", "tile")
-        return {schemas.KINDS[kind].name: partial(self._usual_detection, kind) for kind in kinds}
-
-    def _usual_detection(
-        self, kind: str, data: bytes, at: int, handles: list[Any]
-    ) -> tuple[int, int] | None:
-        self.usual = self.usual or UsualDetections(handles)
-        found = self.usual.read(data, at, kind == "cell")
-        if not found:
-            return None
-        object_id, measurements, locked, class_name, roi, nucleus, end = found
-        row = len(self.rows)
-        if measurements:
-            self.measurements.add(row, *measurements)
-        self.rows.append((class_name or "", "", object_id, kind, locked, -1, None, roi, nucleus))
-        return row, end
-
     def _spend(self, size: int) -> None:
         self.allowance -= size
         if self.allowance < 0:
-            raise ValueError("it repeats its contents far more than QuPath does")
+            raise Malformed("it repeats its contents far more than QuPath does")
 
-    def _metadata(self, _: Fields, items: list[Any]) -> dict[str, str]:
-        self._spend(8 * len(items[1]))
-        return dict(zip(items[1], items[2], strict=True))
+    def _metadata(self, _: Fields, items: list[Any]) -> dict[str, str | None]:
+        _version, keys, values = msgspec.convert(items, tuple[Any, list[str], list[str | None]])
+        if len(keys) != len(values):
+            raise Malformed("an object's metadata is incomplete")
+        self._spend(8 * len(keys))
+        return dict(zip(keys, values, strict=True))
 
-    def _named_values(self, fields: Fields, _: list[Any]) -> tuple[Any, Any]:
-        entries = [entry for entry, _ in fields["list"]]
+    def _named_values(self, fields: Fields, _: list[Any]) -> _Measurements:
+        entries = msgspec.convert(fields.get("list"), list[tuple[Fields, Any]])
         self._spend(8 * len(entries))
-        return tuple(e["name"] for e in entries), [e.get("value", np.nan) for e in entries]
+        return _Measurements(
+            tuple(typed(entry.get("name"), str) for entry, _ in entries),
+            [typed(entry.get("value", np.nan), float) for entry, _ in entries],
+        )
 
-    def _packed_values(self, code: str, fields: Fields, _: list[Any]) -> tuple[Any, Any]:
-        names = fields["names"]
+    def _packed_values(self, code: str, fields: Fields, _: list[Any]) -> _Measurements:
+        names = msgspec.convert(fields.get("names"), tuple[str, ...])
+        values, layout = typed(fields.get("values"), bytes), f">{len(names)}{code}"
+        if len(values) < calcsize(layout):
+            raise Malformed("a measurement has no value")
         self._spend(8 * len(names))
-        return names, unpack_from(f">{len(names)}{code}", fields["values"])
+        return _Measurements(names, unpack_from(layout, values))
 
     def _class(self, fields: Fields, _: list[Any]) -> str:
-        name = ": ".join(filter(None, [fields.get("parentClass"), fields["name"]]))
+        parts = (typed(fields.get(key), str, NoneType) for key in ("parentClass", "name"))
+        name, color = ": ".join(filter(None, parts)), typed(fields.get("colorRGB"), int, NoneType)
         if len(name) > MAX_CLASS_NAME:
-            raise ValueError("a class has an endless name")
-        if name and fields["colorRGB"] is not None:
-            self.colors.setdefault(name, unpacked(fields["colorRGB"]))
+            raise Malformed("a class has an endless name")
+        if name and color is not None:
+            self.colors.setdefault(name, unpacked(color))
         return name
 
     def _root(self, _: Fields, items: list[Any]) -> None:
-        self.top_level = _split(items)[2]
+        self.top_level = _split(items, len(self.rows))[2]
 
     def _object(self, kind: str, _: Fields, items: list[Any]) -> int:
-        metadata, measurements, children, rest = _split(items)
-        locked = rest.pop(0) if type(rest[0]) is bool else False
-        class_name, roi = rest[:2]
-        if roi is None or roi[0] not in _TOOLS.values():
-            raise ValueError("an object has a kind of ROI that QuPath 0.2 to 0.7 does not write")
-        row, color = len(self.rows), items[1]
-        size = len(roi[1]) + 8 * len(metadata)
+        row = len(self.rows)
+        metadata, measurements, children, rest = _split(items, row)
+        locked = rest.pop(0) if rest and type(rest[0]) is bool else False
+        if len(rest) < (4 if kind == "cell" else 2) or type(rest[1]) is not Roi:
+            raise Malformed("an object has a kind of ROI that QuPath 0.2 to 0.7 does not write")
+        roi, color = rest[1], typed(items[1], int, NoneType)
+        size = len(roi.x) + 8 * len(metadata)
         if measurements:
-            size += len(measurements[0])
+            size += len(measurements.names)
             self.measurements.add(row, *measurements)
         if children:
             self.children[row] = children
-        if kind == "tma_core" and rest[-1][-1]:
+        if kind == "tma_core" and any(typed(rest[-1], bytes)[-1:]):
             metadata[MISSING_CORE_KEY] = "true"
-        nucleus = rest[3] if kind == "cell" else None
-        self._spend(size + len(nucleus[1]) if nucleus else size)
+        nucleus = typed(rest[3], Roi, NoneType) if kind == "cell" else None
+        self._spend(size + len(nucleus.x) if nucleus else size)
         self.rows.append(
             (
-                class_name or UNCLASSIFIED,
-                items[0] or "",
-                metadata.pop(schemas.ID_KEY, ""),
+                typed(rest[0], str, NoneType) or UNCLASSIFIED,
+                typed(items[0], str, NoneType) or "",
+                metadata.pop(schemas.ID_KEY, None) or "",
                 kind,
                 locked,
                 -1 if color is None else color & 0xFFFFFF,
@@ -193,12 +190,8 @@ class _Objects:
         return row
 
     def annotations(self) -> Annotations:
-        columns: dict[str, Any] = dict(zip(_COLUMNS, zip(*self.rows, strict=True), strict=False))
-        texts = [text for name in _COLUMNS[:3] for text in columns.get(name, ())]
-        for entries in filter(None, columns.get("metadata", ())):
-            texts += [*entries, *filter(None, entries.values())]
-        if not set(map(type, [*texts, *self.measurements.names])) <= {str}:
-            raise ValueError("a name is not text")
+        values = zip(*self.rows, strict=True)
+        columns: dict[str, Any] = dict(zip(_COLUMNS.split(), values, strict=False))
         parents = np.full(len(self.rows), -1)
         for row, children in self.children.items():
             parents[children] = row
@@ -206,10 +199,8 @@ class _Objects:
         objects = Annotations.of(
             _geometries(rois, self._spend),
             nuclei=_geometries(columns.pop("nuclei", ()), self._spend),
-            shapes=[roi[0] if roi[0] in _BOXED else "" for roi in rois],
-            planes=np.fromiter(chain.from_iterable(roi[3] for roi in rois), np.int32).reshape(
-                -1, 3
-            ),
+            shapes=[roi.tool if roi.tool in _BOXED else "" for roi in rois],
+            planes=[roi.plane for roi in rois],
             parents=parents,
             measurements=self.measurements.columns(len(self.rows)),
             colors=self.colors,
@@ -228,35 +219,47 @@ class _Objects:
         return list(dict.fromkeys(order))
 
 
-def _split(items: list[Any]) -> tuple[dict[str, str], Any, list[int], list[Any]]:
+def _split(
+    items: list[Any], row: int
+) -> tuple[dict[str, str], _Measurements | None, list[int], list[Any]]:
     """An object's metadata, measurements and children, and the items that follow them."""
     metadata: dict[str, str] = {}
     measurements = None
-    at = 2  # after the name and the colour
-    if type(items[at]) is uuid.UUID:  # a later layout, which counts its fields
-        metadata[schemas.ID_KEY] = str(items[at])
-        at += 2
-    while type(value := items[at]) is not bytes:
+    start = 2  # after the name and the colour
+    if len(items) > start and type(items[start]) is uuid.UUID:  # a later layout
+        metadata[schemas.ID_KEY] = str(items[start])
+        start += 2
+    for at, value in enumerate(items[start:], start + 1):
+        if type(value) is bytes:  # the number of children
+            end = at + int.from_bytes(value)
+            if not all(type(child) is int and 0 <= child < row for child in items[at:end]):
+                break
+            return metadata, measurements, items[at:end], items[end:]
         if type(value) is dict:
             metadata.update(value)
         elif value:
-            measurements = value
-        at += 1
-    end = at + 1 + int.from_bytes(value)
-    return metadata, measurements, items[at + 1 : end], items[end:]
+            measurements = typed(value, _Measurements)
+    raise Malformed("an object's children are not objects")
 
 
 def _uuid(fields: Fields, _: list[Any]) -> uuid.UUID:
-    return uuid.UUID(int=fields["mostSigBits"] % 2**64 << 64 | fields["leastSigBits"] % 2**64)
+    high, low = (typed(fields.get(key), int) % 2**64 for key in ("mostSigBits", "leastSigBits"))
+    return uuid.UUID(int=high << 64 | low)
 
 
 def _roi(tool: str, fields: Fields, _: list[Any]) -> Roi:
-    plane = fields["c"], fields["z"], fields["t"]
+    plane = msgspec.convert((fields.get("c"), fields.get("z"), fields.get("t")), _PLANE)
     if tool == "wkb":
-        return tool, fields["wkb"], None, plane
+        return Roi(tool, typed(fields.get("wkb"), bytes), None, plane)
     if tool in _BOXED:
-        return tool, (fields["x"], fields["x2"]), (fields["y"], fields["y2"]), plane
-    return tool, fields["x"], fields["y"], plane
+        corners = [typed(fields.get(key), float) for key in ("x", "x2", "y", "y2")]
+        return Roi(tool, corners[:2], corners[2:], plane)
+    x, y = fields.get("x"), fields.get("y")
+    rings = zip_longest(typed(x, list), typed(y, list)) if tool == "rings" else [(x, y)]
+    for across, down in rings:
+        if len(typed(across, bytes)) != len(typed(down, bytes)) or len(across) % 4:
+            raise Malformed("an outline's x and y coordinates do not pair")
+    return Roi(tool, x, y, plane)
 
 
 def _geometries(rois: Sequence[Roi | None], spend: Callable[[int], None]) -> Geometries:
@@ -266,7 +269,7 @@ def _geometries(rois: Sequence[Roi | None], spend: Callable[[int], None]) -> Geo
         if roi is None:
             continue
         tool, x, y, _ = roi
-        if tool == "polygon" and len(x) == len(y):
+        if tool == "polygon":
             rows.append(row)
             xs.append(x)
             ys.append(y)
@@ -288,7 +291,10 @@ def _geometry(tool: str, x: Any, y: Any) -> shapely.Geometry | None:
     if tool != "wkb":
         return drawn(tool, _points(x, y))
     with np.errstate(invalid="ignore"):
-        geometry = shapely.from_wkb(x)
+        try:
+            geometry = shapely.from_wkb(x)
+        except NotImplementedError:
+            raise Malformed("an outline is made of curves") from None
     checked(shapely.get_coordinates(geometry))
     return of_one_kind(geometry) if geometry.geom_type == "GeometryCollection" else geometry
 
@@ -296,88 +302,3 @@ def _geometry(tool: str, x: Any, y: Any) -> shapely.Geometry | None:
 def _points(x: bytes, y: bytes) -> Points:
     with np.errstate(invalid="ignore"):
         return np.stack([np.frombuffer(x, ">f4"), np.frombuffer(y, ">f4")], axis=1, dtype=float)
-
-
-_START = re.compile(
-    rb"pp(sq....q....uq....\0\0\0\x01q....)uq....\0\0\0\x01t\0\$([-\w]{36})x"
-    rb"(?:p|(sq.....(?:p|q....)?q....)uq....(....))",
-    re.DOTALL,
-)
-_LOCK_AND_CLASS = re.compile(rb"w\x04\0\0\0\0(q....(?:p|q....))", re.DOTALL)
-_POLYGON = re.compile(rb"(sq.{16})(?:pp|p(s)q.{64})?(uq....(....))", re.DOTALL)
-_PROBABILITY = b"w\x08"
-
-
-class UsualDetections:
-    """What a run of references means is worked out once for each spelling of it."""
-
-    def __init__(self, handles: list[Any]) -> None:
-        self._handles = handles
-        self._is_id = cache(self._parse_is_id)
-        self._measurements = cache(self._parse_measurements)
-        self._lock_and_class = cache(self._parse_lock_and_class)
-        self._plane = cache(self._parse_plane)
-
-    def read(self, data: bytes, at: int, is_cell: bool) -> tuple[Any, ...] | None:
-        """The id, measurements, lock, class, outline and nucleus, and where the object ends."""
-        start = _START.match(data, at)
-        if not start or not self._is_id(start[1]):
-            return None
-        object_id, list_header, count = start[2].decode(), start[3], start[4]
-        at, measurements = start.end(), None
-        inner: list[Any] = [None, None, None, object_id]
-        if list_header:
-            names, values = self._measurements(list_header, count)
-            if values is None:
-                return None
-            measurements = names, values.unpack_from(data, at)
-            at += values.size
-            inner += (measurements, None)
-        middle = _LOCK_AND_CLASS.match(data, at)
-        if not middle:
-            return None
-        outline, at = self._polygon(data, middle.end(), inner)
-        if not outline or not data.startswith(_PROBABILITY, at):
-            return None
-        nucleus, at = self._polygon(data, at + 10, inner) if is_cell else (None, at + 10)
-        if data[at] != 0x78:
-            return None
-        locked, class_name = self._lock_and_class(middle[1])
-        self._handles += inner
-        return object_id, measurements, locked, class_name, outline, nucleus, at + 1
-
-    def _polygon(self, data: bytes, at: int, inner: list[Any]) -> tuple[Roi | None, int]:
-        if data[at] == 0x70:
-            return None, at + 1
-        found = _POLYGON.match(data, at)
-        if found:
-            header, has_statistics, array_header, count = found.groups()
-            x_start, size = found.end(), 4 * int.from_bytes(count)
-            y_start = x_start + size + len(array_header)
-            plane = self._plane(header)
-            if plane and data.startswith(array_header, x_start + size):
-                x, y = data[x_start : x_start + size], data[y_start : y_start + size]
-                roi = "polygon", x, y, plane
-                inner += (roi, None, x, y) if has_statistics else (roi, x, y)
-                return roi, y_start + size
-        return None, at
-
-    def _at(self, spelling: bytes, start: int) -> Any:
-        return self._handles[int.from_bytes(spelling[start:][:4]) - FIRST_HANDLE]
-
-    def _parse_is_id(self, spelling: bytes) -> bool:
-        found = self._at(spelling, 2).name, self._at(spelling, -4)
-        return found == (schemas.METADATA.name, schemas.ID_KEY)
-
-    def _parse_measurements(self, spelling: bytes, count: bytes) -> tuple[Any, Struct | None]:
-        names = self._at(spelling, -4)
-        is_floats = self._at(spelling, 2).name == schemas.FLOAT_LIST.name
-        usual = is_floats and len(names) == int.from_bytes(count)
-        return names, Struct(f">{len(names)}f") if usual else None
-
-    def _parse_lock_and_class(self, spelling: bytes) -> tuple[bool, str | None]:
-        return self._at(spelling, 1), self._at(spelling, 6) if len(spelling) > 6 else None
-
-    def _parse_plane(self, spelling: bytes) -> tuple[int, int, int] | None:
-        c, t, z = Struct(">iii").unpack(spelling[6:])
-        return (c, z, t) if self._at(spelling, 2).name == schemas.POLYGON.name else None
