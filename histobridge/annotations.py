@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+import math
 import zlib
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 import shapely
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 Color = tuple[int, int, int]
 
@@ -27,25 +29,15 @@ PALETTE: tuple[Color, ...] = (
     (200, 0, 0),
 )
 
-# Each per-object column: its dtype and the value of a row that says nothing.
-_COLUMNS: dict[str, tuple[Any, Any]] = {
-    "classes": (object, UNCLASSIFIED),
-    "names": (object, ""),
-    "ids": (object, ""),
-    "kinds": (object, "annotation"),
-    "shapes": (object, ""),
-    "layers": (object, ""),
-    "parents": (np.int64, -1),
-    "planes": (np.int32, (-1, 0, 0)),
-    "predicted": (bool, False),
-    "locked": (bool, False),
-    "object_colors": (np.int32, -1),
-    "nuclei": (object, None),
-    "metadata": (object, None),
-}
+# The fields with a row for each object.
+_COLUMNS = (
+    *("geometries", "classes", "names", "ids", "kinds", "shapes", "layers", "parents", "planes"),
+    *("predicted", "locked", "object_colors", "nuclei", "metadata"),
+)
+_CLASSES_SHOWN = 6
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Annotations:
     """Objects on one image, as columns with a row for each. Make one with `Annotations.of`.
 
@@ -90,23 +82,48 @@ class Annotations:
         cls,
         geometries: Iterable[shapely.Geometry] = (),
         *,
-        measurements: Mapping[str, Any] | None = None,
+        classes: ArrayLike = UNCLASSIFIED,
+        names: ArrayLike = "",
+        ids: ArrayLike = "",
+        kinds: ArrayLike = "annotation",
+        shapes: ArrayLike = "",
+        layers: ArrayLike = "",
+        parents: ArrayLike = -1,
+        planes: ArrayLike = (-1, 0, 0),
+        predicted: ArrayLike = False,
+        locked: ArrayLike = False,
+        object_colors: ArrayLike = -1,
+        nuclei: Any = None,
+        metadata: Any = None,
+        measurements: Mapping[str, ArrayLike] | None = None,
         colors: Mapping[str, Color] | None = None,
         mpp: float | None = None,
         notes: Iterable[str] = (),
-        **columns: Any,
     ) -> Annotations:
-        """Build from geometries. Each column is a value per object, one for all, or left out."""
-        geometry_column = np.fromiter(geometries, dtype=object)
-        filled = {}
-        for name, (dtype, default) in _COLUMNS.items():
-            column = np.empty((len(geometry_column), *np.shape(default)), dtype)
-            if len(column):
-                column[...] = columns.get(name, default)
-            filled[name] = column
+        """Build from geometries. Each column is a value per object, or one for all."""
+        outlines = np.fromiter(geometries, dtype=object)
+
+        def column(values: Any, dtype: Any = object, *width: int) -> NDArray[Any]:
+            filled = np.empty((len(outlines), *width), dtype)
+            if len(filled):
+                filled[...] = values
+            return filled
+
         return cls(
-            geometry_column,
-            **{**columns, **filled},
+            outlines,
+            classes=column(classes),
+            names=column(names),
+            ids=column(ids),
+            kinds=column(kinds),
+            shapes=column(shapes),
+            layers=column(layers),
+            parents=column(parents, np.int64),
+            planes=column(planes, np.int32, 3),
+            predicted=column(predicted, bool),
+            locked=column(locked, bool),
+            object_colors=column(object_colors, np.int32),
+            nuclei=column(nuclei),
+            metadata=column(metadata),
             measurements={k: np.asarray(v, float) for k, v in (measurements or {}).items()},
             colors=dict(colors or {}),
             mpp=mpp,
@@ -118,8 +135,6 @@ class Annotations:
         """Join in order. Where parts disagree on a colour or the pixel size, the first wins."""
         if not parts:
             return cls.of()
-        if len(parts) == 1:
-            return parts[0]
         columns = {n: np.concatenate([getattr(p, n) for p in parts]) for n in _COLUMNS}
         lengths = [len(part) for part in parts]
         offsets = np.repeat(np.cumsum([0, *lengths[:-1]]), lengths)
@@ -128,7 +143,6 @@ class Annotations:
         for part in parts:
             colors = {**colors, **part.colors, **colors}
         return cls(
-            np.concatenate([part.geometries for part in parts]),
             **columns,
             measurements={
                 name: np.concatenate(
@@ -144,15 +158,34 @@ class Annotations:
     def __len__(self) -> int:
         return len(self.geometries)
 
+    def __repr__(self) -> str:
+        counts = Counter(self.classes).most_common()
+        parts = [f"{n:,} {name or 'unclassified'}" for name, n in counts[:_CLASSES_SHOWN]]
+        parts += ["..."] * (len(counts) > _CLASSES_SHOWN)
+        predicted = f"; {self.predicted.sum():,} predicted" if self.predicted.any() else ""
+        return f"<Annotations: {', '.join(parts) or 'empty'}{predicted}>"
+
+    @property
+    def __geo_interface__(self) -> dict[str, Any]:
+        """A FeatureCollection in slide pixels, with each measurement as a property of its own."""
+        features = []
+        for row, geometry in enumerate(self.geometries):
+            values = {name: float(column[row]) for name, column in self.measurements.items()}
+            own = {
+                "class": self.classes[row],
+                "name": self.names[row],
+                "id": self.ids[row],
+                "predicted": bool(self.predicted[row]),
+            }
+            measured = {
+                k: v if math.isfinite(v) else None for k, v in values.items() if k not in own
+            }
+            shape = None if geometry is None else geometry.__geo_interface__
+            features.append({"type": "Feature", "geometry": shape, "properties": own | measured})
+        return {"type": "FeatureCollection", "features": features}
+
     def __getitem__(self, rows: Any) -> Annotations:
-        """Select by boolean mask, indices or slice. An object whose parent is left out has none."""
-        if (
-            isinstance(rows, np.ndarray)
-            and rows.dtype == bool
-            and len(rows) == len(self)
-            and rows.all()
-        ):
-            return self
+        """Copy rows by boolean mask, indices or slice. A parent that is left out becomes -1."""
         kept = np.atleast_1d(np.arange(len(self))[rows])
         new_row = np.full(len(self) + 1, -1)  # the extra entry maps -1 to itself
         new_row[kept] = np.arange(len(kept))
@@ -160,7 +193,7 @@ class Annotations:
         columns["parents"] = new_row[columns["parents"]]
         return replace(
             self,
-            geometries=self.geometries[kept],
+            colors=dict(self.colors),
             measurements={name: values[kept] for name, values in self.measurements.items()},
             **columns,
         )
@@ -184,13 +217,11 @@ class Annotations:
         self, *, scale: tuple[float, float] = (1, 1), offset: tuple[float, float] = (0, 0)
     ) -> Annotations:
         """Multiply every coordinate by `scale`, then add `offset`."""
-        if scale == (1, 1) and offset == (0, 0):
-            return self
 
         def move(geometries: NDArray[np.object_]) -> NDArray[np.object_]:
             return shapely.transform(geometries, lambda points: points * scale + offset)
 
-        return replace(self, geometries=move(self.geometries), nuclei=move(self.nuclei))
+        return replace(self[:], geometries=move(self.geometries), nuclei=move(self.nuclei))
 
     def with_notes(self, *notes: str) -> Annotations:
         return replace(self, notes=(*self.notes, *notes))

@@ -9,6 +9,7 @@ from typer import Argument, Exit, Option
 import histobridge
 from histobridge.cli import options
 from histobridge.cli.printing import print_description, print_json
+from histobridge.errors import with_flags
 
 
 def info_command(
@@ -27,6 +28,10 @@ def info_command(
       histobridge info slide.xml
     """
     description = histobridge.describe(file, slide=slide)
+    for part in (description, *description.get("images", ()), *description.get("slides", ())):
+        for key in part.keys() & {"notes", "problem", "error", "warnings"}:
+            if said := part[key]:
+                part[key] = with_flags(said) if isinstance(said, str) else [*map(with_flags, said)]
     (print_json if as_json else print_description)(description)
 
 
@@ -77,7 +82,8 @@ def convert_command(
     if classes := ", ".join(f"{name or 'none'} ({n:,})" for name, n in result.classes.items()):
         print(f"Classes: {classes}. --class FROM=TO renames one.", file=sys.stderr)
     for path, count in result.written.items():
-        print(f"Wrote {path} ({counted(count, 'object')})")
+        verb = "Kept" if path in result.unchanged else "Wrote"
+        print(f"{verb} {path} ({counted(count, 'object')})")
     if result.failures:
         print(f"Could not convert {counted(len(result.failures), 'input')}.")
         raise Exit(1)

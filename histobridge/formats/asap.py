@@ -1,18 +1,22 @@
 """Reading ASAP's XML."""
 
+from pathlib import Path
+
 import numpy as np
 
 from histobridge.annotations import UNCLASSIFIED, Annotations
 from histobridge.classes import unpacked
-from histobridge.formats.parsing import Element, html_color, points_of
+from histobridge.formats.parsing import Element, html_color, parse_document, points_of
 from histobridge.geometry import Points, checked, drawings, repaired
+from histobridge.slides.info import SlideInfo
 from histobridge.support.text import number
 
 _TOOLS = {"dot": "points", "pointset": "points", "measurement": "ruler", "rectangle": "rectangle"}
 _STEPS_PER_SPLINE_SEGMENT = 16
 
 
-def read_asap(root: Element) -> Annotations:
+def read_asap(path: Path, _slide: SlideInfo | None, _class_from: str) -> Annotations:
+    root = parse_document(path).root
     elements = root.findall("Annotations/Annotation")
     types = [element.get("Type", "").lower() for element in elements]
     tools = [_TOOLS.get(name, "polygon") for name in types]

@@ -1,149 +1,60 @@
 """Converting annotation files, folders of them and QuPath projects into one another."""
 
+import errno
 import logging
+import os
 import re
-from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
+from tempfile import TemporaryDirectory
 
 from histobridge.annotations import Annotations
 from histobridge.classes import check_class_source, rename_classes, unmatched_renames
 from histobridge.errors import FileError, InputError, UsageError
+from histobridge.formats.frames import shifted
 from histobridge.formats.geojson.reading import stated_origin
-from histobridge.formats.qupath import ProjectEntry, project_file, read_project
 from histobridge.formats.qupath.images import UNPLACED
 from histobridge.formats.qupath.locations import path_text
-from histobridge.formats.qupath.project import PROJECT_NAME
-from histobridge.formats.table import WRITABLE_SUFFIXES, read_annotations
-from histobridge.formats.table import write_annotations as write_file
-from histobridge.slides.discovery import ANNOTATION_SUFFIXES, name_key
-from histobridge.slides.info import SlideInfo
-from histobridge.support.files import StrPath, check_output, files_in, require_file, stem_of
+from histobridge.formats.qupath.project import (
+    PROJECT_NAME,
+    ProjectEntry,
+    project_file,
+    read_project,
+)
+from histobridge.formats.qupath.project_writer import NewEntries
+from histobridge.formats.storage import Output
+from histobridge.formats.table import (
+    SUFFIXES,
+    WRITABLE,
+    annotation_files,
+    as_slide_info,
+    encoded,
+    format_of,
+    read_annotations,
+    write_annotations,
+)
+from histobridge.slides.discovery import SlideNames, ambiguity, name_key, slides_for, slides_in
+from histobridge.slides.info import SlideInfo, pixel_size
+from histobridge.support.files import (
+    StrPath,
+    check_output,
+    digest,
+    real_path,
+    require_file,
+    stem_of,
+)
 from histobridge.support.progress import track
+from histobridge.support.text import counted
 
-_QUPATH_SUFFIXES = (".geojson", ".json", ".qpdata")
-_COPY_NUMBER = re.compile(r"\.entry-\d+$")
+_PROJECT = "qupath"
+# The value of `to` for each suffix of a target.
+_TARGETS = {suffix: each.suffixes[0][1:] for suffix, each in WRITABLE.items()}
+_TARGETS[Path(PROJECT_NAME).suffix] = _PROJECT
+_ENTRY_NUMBER = re.compile(r"\.entry-\d+$")
 _NOT_IN_FILE_NAMES = re.compile(r'[<>:"/\\|?*\x00-\x1f]|^\.')
-
-
-@dataclass(frozen=True)
-class Source:
-    stem: str
-    """A name for its output, which no other source of the same input has."""
-    slide_path: Path | None
-    file: Path | None = None
-    entry: ProjectEntry | None = None
-
-    def __str__(self) -> str:
-        if self.entry:
-            return f"{self.entry.name} (entry {self.entry.entry_id})"
-        return str(self.file or self.slide_path)
-
-    @property
-    def is_from_qupath(self) -> bool:
-        return not self.file or self.file.suffix.lower() in _QUPATH_SUFFIXES
-
-    def read(self, slide: SlideInfo | None, class_from: str) -> Annotations:
-        if self.entry:
-            return self.entry.read(slide, class_from=class_from)
-        if self.file:
-            return read_annotations(self.file, slide=slide, class_from=class_from)
-        return Annotations.of()
-
-
-def project_sources(
-    project: Path, slide: Path | None, slides: Path | None, path_map: Mapping[str, str] | None
-) -> list[Source]:
-    """Every entry, or those that show `slide`."""
-    entries = read_project(project, slides=slides, path_map=path_map)
-    names = [_file_name(entry) for entry in entries]
-    numbers = [entry.entry_id for entry in entries]
-    stems = _distinct([stem_of(Path(name)) for name in names], numbers)
-    sources = [
-        Source(stem, slide or entry.slide_path, entry=entry)
-        for entry, name, stem in zip(entries, names, stems, strict=True)
-        if not slide or name_key(name) == name_key(slide.name)
-    ]
-    if slide and len({source.entry.uri for source in sources if source.entry}) > 1:
-        sources = [s for s in sources if s.entry and _is_same(s.entry.slide_path, slide)]
-    if slide and not sources:
-        raise InputError(project, f"no entry shows {slide}", "Leave out `slide` to convert all")
-    return sources
-
-
-def annotation_files(source: Path) -> list[Path]:
-    if not source.is_dir():
-        return [require_file(source)]
-    return [path for path in files_in(source, ANNOTATION_SUFFIXES) if not _is_other_json(path)]
-
-
-def file_sources(files: Sequence[Path], slides: Iterable[Path]) -> list[Source]:
-    """Pair each file with the first of `slides` that has its name."""
-    by_name = defaultdict(list)
-    for slide in slides:
-        for name in {stem_of(slide), slide.stem, slide.name}:
-            by_name[name_key(name)].append(slide)
-    paired = [_first_slide(file, by_name[slide_key(file)]) for file in files]
-    stems = [
-        stem_of(slide) if slide and not _COPY_NUMBER.search(file.stem) else file.stem
-        for file, slide in zip(files, paired, strict=True)
-    ]
-    stems = _distinct(stems, range(1, len(files) + 1))
-    return list(map(Source, stems, paired, files))
-
-
-def slide_key(file: Path) -> str:
-    """The name, with or without its suffix, of the slide that an annotation file belongs to."""
-    return name_key(_COPY_NUMBER.sub("", file.stem))
-
-
-def _first_slide(file: Path, namesakes: list[Path]) -> Path | None:
-    """Namesakes in different folders are different slides, and a guess could pick the wrong one."""
-    beside = [slide for slide in namesakes if _is_same(slide.parent, file.parent)]
-    if not beside and len({slide.parent for slide in namesakes}) > 1:
-        folders = " and ".join(sorted({str(slide.parent) for slide in namesakes})[:2])
-        raise InputError(file, f"{folders} both have a slide of this name", "Narrow `slides`")
-    return next(iter(beside or namesakes), None)
-
-
-def _is_same(path: Path | None, other: Path) -> bool:
-    return path is not None and path.samefile(other)
-
-
-def _file_name(entry: ProjectEntry) -> str:
-    if entry.slide_path:
-        return entry.slide_path.name
-    name = (path_text(entry.uri) or "").rpartition("/")[2] or entry.name
-    return _NOT_IN_FILE_NAMES.sub("_", name)
-
-
-def _distinct(stems: list[str], numbers: Iterable[int]) -> list[str]:
-    seen: Counter[str] = Counter()
-    result = []
-    for stem, number in zip(stems, numbers, strict=True):
-        while seen[name_key(stem)]:
-            stem = f"{stem}.entry-{number}"
-        seen[name_key(stem)] += 1
-        result.append(stem)
-    return result
-
-
-def _is_other_json(path: Path) -> bool:
-    """Folders of annotations also hold settings and records."""
-    if path.suffix.lower() != ".json":
-        return False
-    with path.open("rb") as file:
-        start = file.read(65536).replace(b"\0", b"")
-    return not any(word in start for word in (b'"coordinates"', b'"features"', b'"Feature'))
-
-
-if TYPE_CHECKING:
-    from histobridge.formats.qupath.project_writer import NewEntries
-
-TARGET_FORMATS = ("xml", "geojson", "qupath")
 
 log = logging.getLogger(__name__)
 
@@ -154,9 +65,16 @@ class Conversion:
 
     written: dict[Path, int] = field(default_factory=dict)
     """Each file or project, with its number of objects."""
+    unchanged: set[Path] = field(default_factory=set)
+    """Those of `written` that an earlier run had made already."""
     classes: Counter[str] = field(default_factory=Counter)
     failures: list[FileError] = field(default_factory=list)
     """Inputs that were passed over. With a single input, its failure is raised instead."""
+
+    def __repr__(self) -> str:
+        objects = counted(sum(self.written.values()), "object")
+        files, failures = counted(len(self.written), "file"), counted(len(self.failures), "failure")
+        return f"<Conversion: {objects} in {files}, {failures}>"
 
 
 def convert(
@@ -176,69 +94,148 @@ def convert(
 
     A folder is filled in the format `to`. By default, slides with XML become a QuPath project,
     QuPath's files become XML, and the rest becomes GeoJSON. Slides are looked for beside their
-    annotations and under `slides`. `offset` is added to every position, in pixels.
+    annotations and under `slides`. `offset` is added to every position, in pixels. Without
+    `force`, an existing output must be what would be written.
     """
     source, target = Path(source), Path(target)
     check_class_source(class_from)
     to = _target_format(source, target, to)
-    sources = _sources(source, target, to, slide, slides, path_map)
-    if (
-        to is None
-        and source.is_dir()
-        and any(s.slide_path and not s.is_from_qupath for s in sources)
-    ):
-        to = "qupath"
-    job = _Job(renames or {}, class_from, offset, alone=len(sources) == 1)
-    if to == "qupath":
-        project = target if target.suffix.lower() == ".qpproj" else target / PROJECT_NAME
-        check_output(project, force=force, inputs=filter(None, [project_file(source)]))
-        job.to_project(sources, project, path_map)
+    given = None if slide is None else require_file(slide)
+    if project := project_file(source):
+        sources = _project_sources(project, given, slides, path_map)
     else:
-        outputs = _outputs(source, sources, target, to)
-        inputs = [each.file for each in outputs if each.file]
-        for output in outputs.values():
-            check_output(output, force=force, inputs=inputs if output.exists() else ())
-        job.to_files(outputs)
-    for name in job.unused_renames if job.result.written else ():
-        log.warning("`renames` %s matches no class or layer.", name)
-    return job.result
+        sources = _file_sources(source, target, to, given, slides)
+    if source.is_dir() and not project and to in (None, _PROJECT):
+        paired = [each for each in sources if each.slides]
+        if paired and (to or not all(each.is_from_qupath for each in paired)):
+            to, taken = _PROJECT, {path for each in paired for path in each.slides}
+            sources += [_Source((path,)) for path in slides_in(source) if path not in taken]
+    converter = _Converter(sources, renames or {}, class_from, offset, force)
+    if to == _PROJECT:
+        made = target if target.suffix.lower() in _TARGETS else target / PROJECT_NAME
+        check_output(made, force=True, inputs=filter(None, [project]))
+        converter.to_project(made, path_map)
+    else:
+        converter.to_files(_outputs(source, sources, target, to))
+    for name in converter.unused_renames if converter.result.written else ():
+        log.warning("No class or layer is called '%s', which `renames` names.", name)
+    return converter.result
 
 
-class _Job:
-    def __init__(
-        self, renames: Mapping[str, str], class_from: str, offset: tuple[float, float], alone: bool
-    ) -> None:
-        self.renames, self.class_from, self.offset, self.alone = renames, class_from, offset, alone
-        self.unused_renames = list(renames)
+@dataclass(frozen=True)
+class _Source:
+    """One set of annotations: a file, a project's entry, or a slide that has none."""
+
+    slides: tuple[Path, ...]
+    """Those that it fits. With more than one it cannot be converted."""
+    file: Path | None = None
+    entry: ProjectEntry | None = None
+
+    def __str__(self) -> str:
+        if self.entry:
+            return f"{self.entry.name} (entry {self.entry.entry_id})"
+        return str(self.file or self.slides[0])
+
+    @property
+    def is_from_qupath(self) -> bool:
+        try:
+            return not self.file or format_of(self.file).frame == "QuPath"
+        except InputError:
+            return False  # it is named when it is read
+
+    def slide_info(self) -> SlideInfo | None:
+        if len(self.slides) > 1:
+            raise ambiguity(self, self.slides)
+        try:
+            return as_slide_info(self.slides[0] if self.slides else None)
+        except InputError:
+            # QuPath reads formats that we do not. Those have no bounds to allow for.
+            if self.entry and not self.entry.view.crops_to_bounds:
+                return None
+            raise
+
+    def read(self, slide: SlideInfo | None, class_from: str) -> Annotations:
+        if self.entry:
+            return self.entry.read(slide, class_from=class_from)
+        if self.file:
+            return read_annotations(self.file, slide=slide, class_from=class_from)
+        return Annotations.of()
+
+
+@dataclass
+class _Converter:
+    sources: list[_Source]
+    renames: Mapping[str, str]
+    class_from: str
+    offset: tuple[float, float]
+    force: bool
+
+    def __post_init__(self) -> None:
+        self.unused_renames = list(self.renames)
         self.result = Conversion()
 
-    def to_files(self, outputs: Mapping[Source, Path]) -> None:
-        for source, output in track(outputs.items(), "Converting"):
-            self._attempt(source, output, partial(_write_file, source, output))
+    def to_files(self, outputs: Mapping[_Source, Path]) -> None:
+        inputs = {real_path(source.file) for source in outputs if source.file}
+        existing = {path for path in outputs.values() if os.path.exists(path)}  # noqa: PTH110 (never raises on odd names)
+        for path in existing:
+            check_output(
+                path, force=self.force or path.is_file(), inputs=inputs & {real_path(path)}
+            )
+        # Existing files go first, so that nothing has been written when one of them is refused.
+        order = sorted(outputs, key=lambda source: outputs[source] not in existing)
+        for source in track(order, "Converting"):
+            path = outputs[source]
+            self._attempt(source, path, partial(self._write_file, path, path in existing))
 
-    def to_project(
-        self, sources: list[Source], project: Path, path_map: Mapping[str, str] | None
-    ) -> None:
-        from histobridge.formats.qupath.project_writer import NewEntries
+    def _write_file(
+        self,
+        path: Path,
+        exists: bool,
+        source: _Source,
+        slide: SlideInfo | None,
+        objects: Annotations,
+    ) -> list[str]:
+        if UNPLACED in objects.notes and WRITABLE[path.suffix.lower()].frame != "QuPath":
+            cause = "only the slide tells where these objects lie, and it was not found"
+            raise InputError(str(source), cause, "Pass `slides` with its folder")
+        origin = stated_origin(source.file) if source.is_from_qupath else (0, 0)
+        if self.force or not exists:
+            return write_annotations(objects, path, slide=slide, origin=origin)
+        with path.open("rb") as file:
+            pieces = encoded([objects], path, output := Output(slide, origin))
+            if any(file.read(len(piece)) != piece for piece in pieces) or file.read(1):
+                check_output(path, force=False)
+        self.result.unchanged.add(path)
+        return output.losses
 
-        with NewEntries(project, path_map) as entries:
-            for source in track(sources, "Converting"):
-                self._attempt(source, project, partial(_write_entry, source, entries))
-            if entries.images:
+    def to_project(self, project: Path, path_map: Mapping[str, str] | None) -> None:
+        if self.force or not project.exists():
+            return self._write_project(project, project, path_map)
+        with TemporaryDirectory() as folder:
+            self._write_project(trial := Path(folder, PROJECT_NAME), project, path_map)
+            if not trial.exists() or _contents(trial) != _contents(project):
+                check_output(project, force=False)
+        self.result.unchanged.add(project)
+
+    def _write_project(self, path: Path, name: Path, path_map: Mapping[str, str] | None) -> None:
+        with NewEntries(path, path_map) as entries:
+            for source in track(self.sources, "Converting"):
+                self._attempt(source, name, partial(_add_entry, entries))
+            if self.result.written:
                 entries.commit(replace=True)
 
     def _attempt(
         self,
-        source: Source,
+        source: _Source,
         output: Path,
-        write: Callable[[SlideInfo | None, Annotations], list[str]],
+        write: Callable[[_Source, SlideInfo | None, Annotations], list[str]],
     ) -> None:
         try:
             slide, annotations = self._read(source)
-            losses = write(slide, annotations)
-        except (InputError, PermissionError) as error:
-            failure = _named(error, source)
-            if self.alone:
+            losses = write(source, slide, annotations)
+        except (InputError, OSError) as error:
+            failure = _failure(error, source)
+            if len(self.sources) == 1:
                 raise failure from None
             log.error("%s", failure)
             self.result.failures.append(failure)
@@ -252,30 +249,20 @@ class _Job:
         self.result.classes.update(annotations.classes)
         self.result.written[output] = self.result.written.get(output, 0) + len(annotations)
 
-    def _read(self, source: Source) -> tuple[SlideInfo | None, Annotations]:
-        slide = _slide_info(source)
+    def _read(self, source: _Source) -> tuple[SlideInfo | None, Annotations]:
+        slide = source.slide_info()
         annotations = source.read(slide, self.class_from)
         self.unused_renames = unmatched_renames(annotations, self.unused_renames)
         if slide:
             # Users correct the pixel size in QuPath, whereas XML only repeats the slide's.
-            stated = annotations.mpp
-            mpp = (stated or slide.mpp) if source.is_from_qupath else (slide.mpp or stated)
-            slide = replace(slide, mpp=mpp)
-        return slide, rename_classes(annotations, self.renames).transformed(offset=self.offset)
+            corrected = annotations.mpp if source.is_from_qupath else None
+            size = pixel_size(project=corrected, image=slide.mpp, file=annotations.mpp)
+            slide = replace(slide, mpp=size.mpp if size else None)
+        return slide, shifted(rename_classes(annotations, self.renames), self.offset)
 
 
-def _write_file(
-    source: Source, output: Path, slide: SlideInfo | None, annotations: Annotations
-) -> list[str]:
-    if UNPLACED in annotations.notes and output.suffix.lower() == ".xml":
-        cause = "only the slide tells where these objects lie, and it was not found"
-        raise InputError(str(source), cause, "Pass `slides` with its folder")
-    origin = stated_origin(source.file) if source.is_from_qupath else (0, 0)
-    return write_file(annotations, output, slide=slide, backup=True, origin=origin)
-
-
-def _write_entry(
-    source: Source, entries: "NewEntries", slide: SlideInfo | None, annotations: Annotations
+def _add_entry(
+    entries: NewEntries, source: _Source, slide: SlideInfo | None, annotations: Annotations
 ) -> list[str]:
     if slide is None:
         cause = "a project needs the slide, and none with this name was found"
@@ -284,59 +271,60 @@ def _write_entry(
     return entries.add(slide, annotations, name=name, metadata=metadata)
 
 
-def _named(error: InputError | PermissionError, source: Source) -> InputError:
-    if isinstance(error, PermissionError):
-        return InputError(error.filename, "access was denied", "Check its permissions")
+def _contents(project: Path) -> list[object]:
+    return [
+        (each.name, each.view, each.metadata, each.data_file.exists() and digest(each.data_file))
+        for each in read_project(project)
+    ]
+
+
+def _failure(error: InputError | OSError, source: _Source) -> InputError:
+    """The error as that of one source. A full disk is not, and stops the command."""
+    if isinstance(error, OSError):
+        if error.errno in (errno.ENOSPC, errno.EDQUOT):
+            raise error
+        fix = "Check its name and its permissions"
+        return InputError(error.filename or str(source), error.strerror or str(error), fix)
     if source.entry and error.path != str(source):
         return InputError(f"{source}: {error.path}", error.cause, error.fix)
     return error
 
 
-def _slide_info(source: Source) -> SlideInfo | None:
-    if source.slide_path is None:
-        return None
-    from histobridge.slides.slide import slide_info
-
-    try:
-        return slide_info(source.slide_path)
-    except InputError:
-        # QuPath reads formats that we do not. Those have no bounds to allow for.
-        view = source.entry.view if source.entry else None
-        if view and not view.crops_to_bounds:
-            return None
-        raise
-
-
 def _target_format(source: Path, target: Path, to: str | None) -> str | None:
-    if to is not None and to not in TARGET_FORMATS:
-        raise UsageError(f"`to` takes {', '.join(TARGET_FORMATS)}, not '{to}'.")
+    if to not in (None, *_TARGETS.values()):
+        raise UsageError(f"`to` takes {', '.join(dict.fromkeys(_TARGETS.values()))}, not '{to}'.")
     suffix = "" if target.is_dir() else target.suffix.lower()
-    named = {".xml": "xml", ".geojson": "geojson", ".json": "geojson", ".qpproj": "qupath"}
-    if suffix in named and to not in (None, named[suffix]):
-        raise UsageError(f"`to` {to} contradicts the name {target.name}.")
+    if suffix in _TARGETS and to not in (None, _TARGETS[suffix]):
+        raise UsageError(f'`to="{to}"` contradicts the name {target.name}.')
     one_file = not source.is_dir() and not project_file(source)
-    if suffix not in named and (
-        target.is_file() or suffix in ANNOTATION_SUFFIXES or (suffix and one_file)
-    ):
-        raise UsageError(f"{target}: give a folder, or a name ending in .xml, .geojson or .qpproj.")
-    return named.get(suffix, to)
+    if suffix not in _TARGETS and (target.is_file() or suffix in SUFFIXES or (suffix and one_file)):
+        raise UsageError(f"{target}: give a folder, or a name ending in {', '.join(_TARGETS)}.")
+    return _TARGETS.get(suffix, to)
 
 
-def _sources(
-    source: Path,
-    target: Path,
-    to: str | None,
-    slide: StrPath | None,
-    slides: StrPath | None,
-    path_map: Mapping[str, str] | None,
-) -> list[Source]:
-    slide = None if slide is None else require_file(slide)
-    slides = None if slides is None else Path(slides)
-    if slides and not slides.is_dir():
-        raise InputError(slides, "no such folder", "Give `slides` the folder of the slides")
-    if project := project_file(source):
-        return project_sources(project, slide, slides, path_map)
-    files = annotation_files(source)
+def _project_sources(
+    project: Path, slide: Path | None, slides: StrPath | None, path_map: Mapping[str, str] | None
+) -> list[_Source]:
+    """Every entry, or those that show `slide`."""
+    entries = read_project(project, slides=slides, path_map=path_map)
+    if slide is None:
+        return [_Source((e.slide_path,) if e.slide_path else (), entry=e) for e in entries]
+    fitting = SlideNames(map(_shown_path, entries)).fitting(slide.absolute())
+    if not fitting:
+        raise InputError(project, f"no entry shows {slide}", "Leave out `slide` to convert all")
+    if len(fitting) > 1:
+        raise ambiguity(slide, fitting)
+    return [_Source((slide,), entry=entry) for entry in entries if _shown_path(entry) in fitting]
+
+
+def _shown_path(entry: ProjectEntry) -> Path:
+    return entry.slide_path or Path(path_text(entry.uri) or _NOT_IN_FILE_NAMES.sub("_", entry.name))
+
+
+def _file_sources(
+    source: Path, target: Path, to: str | None, slide: Path | None, slides: StrPath | None
+) -> list[_Source]:
+    files = annotation_files(source) if source.is_dir() else [require_file(source)]
     if target.is_dir() and target.samefile(source):
         files = [file for file in files if file.suffix.lower() != f".{to}"]
     if not files:
@@ -345,52 +333,48 @@ def _sources(
     if slide and len(files) > 1:
         raise UsageError("`slide` is for one file. For a folder, use `slides`.")
     if slide:
-        return [Source(files[0].stem, slide, files[0])]
-    nearby = [*files[0].parent.iterdir(), *(slides.rglob("*") if slides else ())]
-    wanted = set(map(slide_key, files))
-    named = [p for p in nearby if wanted & {name_key(n) for n in (stem_of(p), p.stem, p.name)}]
-    sources = file_sources(files, _slides_among(named))
-    if source.is_dir() and to in (None, "qupath") and any(each.slide_path for each in sources):
-        bare = _slides_among(sorted(set(source.iterdir()) - set(named)))
-        sources += [Source(stem_of(path), path) for path in bare]
-    return sources
-
-
-def _slides_among(paths: list[Path]) -> list[Path]:
-    """Vendors' formats come first, since a picture with a slide's name is its thumbnail."""
-    others = [path for path in paths if path.suffix.lower() not in ANNOTATION_SUFFIXES]
-    if not others:
-        return []  # without the wait for the slide readers to load
-    from histobridge.slides.discovery import PICTURE_SUFFIXES, SLIDE_SUFFIXES
-
-    rank = {suffix: int(suffix in PICTURE_SUFFIXES) for suffix in SLIDE_SUFFIXES}
-    found = [
-        path
-        for path in others
-        if path.suffix.lower() in rank
-        and path.is_file()
-        and not (path.name.startswith(".") or path.name.endswith(".mask.ome.tif"))
-    ]
-    return sorted(found, key=lambda path: (rank[path.suffix.lower()], path))
+        return [_Source((slide,), files[0])]
+    names = [file.with_name(_ENTRY_NUMBER.sub("", file.stem) + file.suffix) for file in files]
+    fitting = slides_for(names, slides)
+    return [_Source(tuple(fitting[name]), file) for name, file in zip(names, files, strict=True)]
 
 
 def _outputs(
-    source: Path, sources: list[Source], target: Path, to: str | None
-) -> dict[Source, Path]:
+    source: Path, sources: list[_Source], target: Path, to: str | None
+) -> dict[_Source, Path]:
     """The file for each source that has something to convert."""
-    saved = [each for each in sources if each.file or (each.entry and each.entry.has_data)]
+    saved = [each for each in sources if not each.entry or each.entry.has_data]
     if not saved:
         raise InputError(source, "no image of this project has saved data", "Save it in QuPath")
-    if unsaved := sum(bool(each.entry) for each in sources) - sum(bool(e.entry) for e in saved):
-        log.info("Images with no saved data, and so no file: %d", unsaved)
-    if target.suffix.lower() in WRITABLE_SUFFIXES and not target.is_dir():
+    if len(saved) < len(sources):
+        log.info("Images with no saved data, and so no file: %d", len(sources) - len(saved))
+    if target.suffix.lower() in WRITABLE and not target.is_dir():
         if len(saved) > 1:
             raise UsageError(
                 f"{source} has annotations of {len(saved)} images, and {target.name} holds one. "
                 "Give a folder as the output, with `to`."
             )
         return {saved[0]: target}
+    stems = dict(zip(sources, _stems(sources), strict=True))
     return {
-        each: target / f"{each.stem}.{to or ('xml' if each.is_from_qupath else 'geojson')}"
+        each: target / f"{stems[each]}.{to or ('xml' if each.is_from_qupath else 'geojson')}"
         for each in saved
     }
+
+
+def _stems(sources: list[_Source]) -> Iterable[str]:
+    """A different name for each output, which never passes for that of another source's slide."""
+    slides = {s: [_shown_path(s.entry)] if s.entry else s.slides for s in sources}
+    names, taken = SlideNames(path for each in slides.values() for path in each), set()
+    for place, (source, fitting) in enumerate(slides.items(), 1):
+        entry_number = f".entry-{source.entry.entry_id if source.entry else place}"
+        if source.file and (len(fitting) != 1 or _ENTRY_NUMBER.search(source.file.stem)):
+            stem = source.file.stem
+        else:
+            spellings = (stem_of(fitting[0]), fitting[0].name)
+            own = [name for name in spellings if len(names.fitting(name)) == 1]
+            stem = _NOT_IN_FILE_NAMES.sub("_", own[0] if own else spellings[0] + entry_number)
+        while name_key(stem) in taken:
+            stem += entry_number
+        taken.add(name_key(stem))
+        yield stem

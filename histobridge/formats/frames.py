@@ -51,7 +51,7 @@ def from_nanometres(points: Points, slide: SlideInfo | None, path: Path) -> Poin
         raise InputError(
             path,
             "NDPA positions are nanometres on the glass, which only the NDPI slide can place",
-            "Pass that slide with `slide`",
+            "Give that slide as `slide`",
         )
     centre = slide.width / 2, slide.height / 2
     return (points - slide.centre_offset_nm) / (1000 * slide.mpp) + centre

@@ -1,4 +1,4 @@
-"""The mark that tells a prediction from a person's annotation, in QuPath's files.
+"""The mark that tells a prediction from a person's annotation, and our other marks in files.
 
 QuPath clears an object's measurements when it is reshaped, and 0.4 leaves metadata out of
 GeoJSON, but the id always stays. So a prediction has both a metadata entry and an id with a
@@ -8,14 +8,13 @@ fixed beginning. The rest of the id is a hash of its class and outline.
 import hashlib
 import re
 from dataclasses import replace
-from itertools import chain
+from functools import lru_cache
 
 import numpy as np
 import shapely
 from numpy.typing import NDArray
 
 from histobridge.annotations import Annotations
-from histobridge.support.arrays import batches
 
 MARK_KEY = "histobridge"
 PREDICTED = "predicted"
@@ -25,6 +24,14 @@ MISSING_CORE_KEY = "Missing core"
 DESCRIPTION_KEY = "ANNOTATION_DESCRIPTION"
 PREDICTED_ID_PREFIX = "b21d6e00"
 
+# ImageScope has no metadata, so ours is an attribute whose value is this prefix and then words.
+TAG_PREFIX = f"{MARK_KEY}:"
+UNCLASSIFIED_TAG = "unclassified"
+LINE_TAG = "line"
+PART_TAG = "part-of-"
+"""Followed by a code that the regions of one object share."""
+
+_ROWS_PER_BATCH = 2000
 _UUID = re.compile(r"[0-9a-fA-F]{8}(-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}")
 
 
@@ -35,11 +42,12 @@ def with_ids(annotations: Annotations) -> Annotations:
     taken: set[str] = set()
     if not (annotations.predicted.any() or any(ids) or parents - {-1}):
         return annotations
-    outlines = chain.from_iterable(
-        shapely.to_wkb(annotations.geometries[rows]) for rows in batches(len(ids))
-    )
-    columns = zip(ids, annotations.predicted.tolist(), outlines, strict=True)
-    for row, (given, predicted, outline) in enumerate(columns):
+
+    @lru_cache(maxsize=1)
+    def outlines(batch: int) -> NDArray[np.object_]:
+        return shapely.to_wkb(annotations.geometries[batch * _ROWS_PER_BATCH :][:_ROWS_PER_BATCH])
+
+    for row, (given, predicted) in enumerate(zip(ids, annotations.predicted.tolist(), strict=True)):
         if given in taken:
             usable = False
         elif predicted:
@@ -47,7 +55,8 @@ def with_ids(annotations: Annotations) -> Annotations:
         else:
             usable = not given.startswith(PREDICTED_ID_PREFIX) if given else row not in parents
         if not usable:
-            content = annotations.classes[row].encode() + outline
+            batch, place = divmod(row, _ROWS_PER_BATCH)
+            content = annotations.classes[row].encode() + outlines(batch)[place]
             ids[row] = _id_from(content, predicted)
             if ids[row] in taken:
                 ids[row] = _id_from(content + str(row).encode(), predicted)
@@ -93,16 +102,6 @@ def from_stored_metadata(annotations: Annotations) -> Annotations:
         metadata[row] = entries or None
     metadata[~metadata.astype(bool)] = None
     return replace(annotations, predicted=predicted, metadata=metadata, shapes=shapes)
-
-
-TAG_PREFIX = f"{MARK_KEY}:"
-
-UNCLASSIFIED_TAG = "unclassified"
-
-LINE_TAG = "line"
-
-PART_TAG = "part-of-"
-"""Followed by a code that the regions of one object share."""
 
 
 def tag_value(words: list[str]) -> str:

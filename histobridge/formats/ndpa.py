@@ -9,7 +9,7 @@ from histobridge.annotations import Annotations, Color
 from histobridge.classes import unpacked
 from histobridge.formats.frames import from_nanometres
 from histobridge.formats.marks import DESCRIPTION_KEY
-from histobridge.formats.parsing import Element, html_color
+from histobridge.formats.parsing import Element, html_color, parse_document
 from histobridge.geometry import Points, cut_holes, drawings, repaired
 from histobridge.slides.info import SlideInfo
 from histobridge.support.text import number
@@ -18,10 +18,10 @@ from histobridge.support.text import number
 _HOLE_TITLE = "clear"
 
 
-def read_ndpa(path: Path, root: Element, slide: SlideInfo | None) -> Annotations:
+def read_ndpa(path: Path, slide: SlideInfo | None, _class_from: str) -> Annotations:
     tools, vertices, titles, details, own_colors = [], [], [], [], []
     colors: dict[str, Color] = {}
-    for view in root.iter("ndpviewstate"):
+    for view in parse_document(path).root.iter("ndpviewstate"):
         title = view.findtext("title", "").strip()
         for element in view.iterchildren("annotation"):
             tool, nanometres = _drawing(element)
@@ -72,7 +72,7 @@ def _with_holes(annotations: Annotations) -> Annotations:
         return annotations
     geometries, solid = annotations.geometries.copy(), annotations.has_area & ~holes
     geometries[solid], idle = cut_holes(geometries[solid], geometries[holes])
-    if idle:  # so the title is a class here, such as clear cells
+    if idle:  # one lies in no other outline, so the title is a class, as for clear cells
         return annotations
     cut = replace(annotations, geometries=geometries)[~holes]
     return repaired(cut).with_notes(f"Read the outlines titled '{_HOLE_TITLE}' as holes.")

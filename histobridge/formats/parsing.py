@@ -128,10 +128,13 @@ def _parse_xml(path: Path, text: bytes) -> Element:
         encoding="utf-8", resolve_entities=False, no_network=True, remove_blank_text=True
     )
     try:
-        return etree.fromstring(text.lstrip(), parser)
+        root = etree.fromstring(text.lstrip(), parser)
     except etree.XMLSyntaxError as error:
         cause = re.sub(r",? (line \d+|use XML_PARSE_HUGE).*", "", error.msg, flags=re.DOTALL)
         raise Malformed(cause) from None
+    if root.nsmap.get(None):
+        raise InputError(path, "its elements are in an XML namespace", "Remove the xmlns attribute")
+    return root
 
 
 def points_of(elements: list[Element]) -> Points:

@@ -1,7 +1,7 @@
 """Objects as they go into a file: in the viewer's frame, at its precision, and still valid."""
 
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import shapely
@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from shapely import GeometryType
 
 from histobridge.annotations import Annotations
-from histobridge.formats import frames
+from histobridge.formats.frames import Offset, bounds_origin, to_imagescope
 from histobridge.formats.marks import with_ids
 from histobridge.geometry import (
     Geometries,
@@ -29,7 +29,62 @@ DECIMALS = 2
 _GRIDS = (0.01, 0.05, 0.25)
 
 
-def rounded(geometries: Geometries) -> Geometries:
+@dataclass(frozen=True)
+class Output:
+    """What a format's writer is told, and where it reports what the format could not hold."""
+
+    slide: SlideInfo | None
+    origin: Offset | None
+    """Where QuPath's (0, 0) lies if there is no slide, or None if that is unknown."""
+    are_traced: bool = False
+    """Traced outlines are valid and on whole pixels, and are spared the checks."""
+    losses: list[str] = field(default_factory=list)
+
+
+def for_imagescope(annotations: Annotations, slide: SlideInfo | None) -> Annotations:
+    """The objects as they go into a file. Its notes say only what that step lost."""
+    return _storable(to_imagescope(annotations, slide), slide, float32=False)
+
+
+def for_qupath(
+    annotations: Annotations,
+    slide: SlideInfo | None,
+    origin: Offset | None = None,
+    *,
+    are_traced: bool = False,
+) -> Annotations:
+    """The objects as they go into a file or project. Its notes say only what that step lost."""
+    x, y = origin or bounds_origin(slide)
+    moved = annotations.transformed(offset=(-x, -y)) if x or y else annotations
+    if are_traced:
+        return with_ids(replace(moved, mpp=(slide and slide.mpp) or moved.mpp, notes=()))
+    return with_ids(_storable(moved, slide, float32=True))
+
+
+def _storable(annotations: Annotations, slide: SlideInfo | None, *, float32: bool) -> Annotations:
+    geometries, nuclei = _rounded(annotations.geometries), _rounded(annotations.nuclei)
+    moved = 0
+    if float32:
+        geometries, moved = _valid_in_float32(geometries)
+        nuclei, moved_nuclei = _valid_in_float32(nuclei)
+        moved += moved_nuclei
+    vanished = shapely.is_missing(geometries)
+    events = {
+        "Moved the vertices of {} by under 0.2 px, to fit QuPath's precision.": moved,
+        "Left out {} too thin to be stored.": vanished.sum(),
+    }
+    result = replace(
+        annotations,
+        geometries=geometries,
+        nuclei=nuclei,
+        mpp=(slide and slide.mpp) or annotations.mpp,
+        notes=tuple(sentences(events)),
+    )
+    result = result[~vanished] if vanished.any() else result
+    return replace(result, shapes=_true_shapes(result))
+
+
+def _rounded(geometries: Geometries) -> Geometries:
     """Valid geometries on the 0.01 px grid to which QuPath snaps, or None where none is left."""
     geometries = geometries.copy()
     for row in np.flatnonzero(shapely.get_type_id(geometries) == GeometryType.GEOMETRYCOLLECTION):
@@ -57,7 +112,7 @@ def _having_any(
     return np.flatnonzero(np.diff(np.searchsorted(points, ends), prepend=0))
 
 
-def valid_in_float32(geometries: Geometries) -> tuple[Geometries, int]:
+def _valid_in_float32(geometries: Geometries) -> tuple[Geometries, int]:
     """Rounded geometries that QuPath can hold, and how many had to be moved for that.
 
     QuPath keeps coordinates as float32, in steps of 1/64 px at 200,000. Where that makes an
@@ -96,7 +151,7 @@ def _plain(geometries: Geometries) -> Geometries:
     return only(geometries, ~shapely.is_empty(geometries))
 
 
-def true_shapes(annotations: Annotations) -> NDArray[np.object_]:
+def _true_shapes(annotations: Annotations) -> NDArray[np.object_]:
     """The `shapes` column, without the tools that an edited or cut outline no longer fits."""
     shapes = annotations.shapes.copy()
     for row in np.flatnonzero(shapes != ""):
@@ -112,46 +167,3 @@ def true_shapes(annotations: Annotations) -> NDArray[np.object_]:
         if not fits:
             shapes[row] = ""
     return shapes
-
-
-def for_imagescope(annotations: Annotations, slide: SlideInfo | None) -> Annotations:
-    """The objects as they go into a file. Its notes say only what that step lost."""
-    return _storable(frames.to_imagescope(annotations, slide), slide, float32=False)
-
-
-def for_qupath(
-    annotations: Annotations,
-    slide: SlideInfo | None,
-    origin: frames.Offset | None = None,
-    *,
-    are_traced: bool = False,
-) -> Annotations:
-    """The objects as they go into a file or project. Its notes say only what that step lost."""
-    x, y = origin or frames.bounds_origin(slide)
-    moved = annotations.transformed(offset=(-x, -y))
-    if are_traced:
-        return with_ids(replace(moved, mpp=(slide and slide.mpp) or moved.mpp, notes=()))
-    return with_ids(_storable(moved, slide, float32=True))
-
-
-def _storable(annotations: Annotations, slide: SlideInfo | None, *, float32: bool) -> Annotations:
-    geometries, nuclei = rounded(annotations.geometries), rounded(annotations.nuclei)
-    moved = 0
-    if float32:
-        geometries, moved = valid_in_float32(geometries)
-        nuclei, moved_nuclei = valid_in_float32(nuclei)
-        moved += moved_nuclei
-    vanished = shapely.is_missing(geometries)
-    events = {
-        "Moved the vertices of {} by under 0.2 px, to fit QuPath's precision.": moved,
-        "Left out {} too thin to be stored.": vanished.sum(),
-    }
-    result = replace(
-        annotations,
-        geometries=geometries,
-        nuclei=nuclei,
-        mpp=(slide and slide.mpp) or annotations.mpp,
-        notes=tuple(sentences(events)),
-    )
-    result = result[~vanished] if vanished.any() else result
-    return replace(result, shapes=true_shapes(result))

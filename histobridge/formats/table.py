@@ -1,39 +1,74 @@
 """The table of annotation formats, and reading and writing a file in any of them."""
 
+import logging
 import re
-from collections.abc import Iterable
-from dataclasses import replace
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Literal
 
 from histobridge.annotations import Annotations
 from histobridge.classes import check_class_source, classified
 from histobridge.errors import InputError, UsageError
-from histobridge.formats import frames
-from histobridge.formats.aperio.reading import is_halo, read_aperio
-from histobridge.formats.aperio.writing import aperio_losses, aperio_xml
+from histobridge.formats.aperio.reading import read_aperio_file
+from histobridge.formats.aperio.writing import write_aperio
 from histobridge.formats.asap import read_asap
-from histobridge.formats.geojson.reading import read_geojson
-from histobridge.formats.geojson.writing import geojson, geojson_losses
+from histobridge.formats.frames import Offset, noting_strays
+from histobridge.formats.geojson.reading import is_geojson, read_geojson
+from histobridge.formats.geojson.writing import write_geojson
 from histobridge.formats.ndpa import read_ndpa
-from histobridge.formats.parsing import parse_document, parsing, without_garbage_collection
-from histobridge.formats.qupath.images import ImageView
+from histobridge.formats.parsing import parsing, without_garbage_collection
 from histobridge.formats.qupath.java import MAGIC
-from histobridge.formats.qupath.qpdata_reader import read_qpdata
-from histobridge.formats.storage import (
-    for_imagescope,
-    for_qupath,
-)
+from histobridge.formats.qupath.qpdata_reader import read_qpdata_file
+from histobridge.formats.storage import Output
+from histobridge.geometry import repaired
 from histobridge.slides.info import SlideInfo
-from histobridge.support.files import StrPath, atomic_output, require_file
-from histobridge.support.parallel import map_ahead
+from histobridge.support.files import StrPath, atomic_output, files_in, require_file
 
-# Past any byte order mark, spaces and the zero bytes of UTF-16.
-_FIRST_CHARACTER = re.compile(rb"[\x00\s\xef\xbb\xbf\xfe\xff]*+(.?)", re.DOTALL)
-_KNOWN_FORMATS = "Give Aperio, HALO, ASAP or NDPA XML, GeoJSON or .qpdata"
+_START_BYTES = 1 << 16
+_BYTE_ORDER_MARKS = b"\xef\xbb\xbf\xfe\xff"
+# What may precede the root element: the declaration, comments and a DOCTYPE.
+_XML_PROLOG = rb"(?s)(?:<!--.*?-->|<[?!]|[^<])*+"
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Format:
+    name: str
+    suffixes: tuple[str, ...]
+    """The first is the one that we write."""
+    signature: bytes
+    """A pattern for the start of a file, without its byte order mark and its zero bytes."""
+    frame: Literal["image", "ImageScope", "QuPath", "glass"]
+    """Whose coordinates it holds. Its reader and writer convert them with `frames`."""
+    read: Callable[[Path, SlideInfo | None, str], Annotations]
+    """Takes the file, its slide and `class_from`."""
+    write: Callable[[Iterable[Annotations], Output], Iterator[bytes]] | None = None
+
+
+def _xml_root(tag: bytes) -> bytes:
+    return _XML_PROLOG + rb"<%b[\s/>]" % tag
+
+
+FORMATS = (
+    Format(
+        "XML", (".xml",), _xml_root(b"Annotations"), "ImageScope", read_aperio_file, write_aperio
+    ),
+    Format("GeoJSON", (".geojson", ".json"), rb"\s*[{\[]", "QuPath", read_geojson, write_geojson),
+    Format("QuPath data file", (".qpdata",), MAGIC.replace(b"\0", b""), "QuPath", read_qpdata_file),
+    # A relative of ImageScope's XML. Their one reader tells them apart by their regions.
+    Format("HALO XML", (".annotations",), _xml_root(b"Annotations"), "image", read_aperio_file),
+    Format("ASAP XML", (".xml",), _xml_root(b"ASAP_Annotations"), "image", read_asap),
+    Format("NDPA", (".ndpa",), _xml_root(b"annotations"), "glass", read_ndpa),
+)
+SUFFIXES = tuple(dict.fromkeys(suffix for each in FORMATS for suffix in each.suffixes))
+WRITABLE = {suffix: each for each in FORMATS if each.write for suffix in each.suffixes}
 
 
 def read_annotations(
-    path: StrPath, *, slide: SlideInfo | None = None, class_from: str = "auto"
+    path: StrPath, *, slide: StrPath | SlideInfo | None = None, class_from: str = "auto"
 ) -> Annotations:
     """Read Aperio, HALO, ASAP or NDPA XML, GeoJSON or .qpdata, told apart by content.
 
@@ -41,71 +76,30 @@ def read_annotations(
     `CLASS_SOURCES`. Whatever was repaired or skipped is in the result's `notes`.
     """
     check_class_source(class_from)
-    path = require_file(path)
-    with path.open("rb") as file:
-        start = file.read(4096)
-    first = _FIRST_CHARACTER.findall(start)[0]
-    if start.startswith(MAGIC):
-        with parsing(path, "QuPath data file"):
-            annotations = _read_qpdata(path, slide)
-    elif first == b"<":
-        with parsing(path, "XML"):
-            annotations = _read_xml(path, slide, class_from)
-    elif first in (b"{", b"["):
-        with parsing(path, "GeoJSON"):
-            annotations = _read_geojson(path, slide)
-    else:
-        raise InputError(path, "this is not an annotation file", _KNOWN_FORMATS)
-    return frames.noting_strays(classified(annotations, class_from), slide)
-
-
-def _read_xml(path: Path, slide: SlideInfo | None, class_from: str) -> Annotations:
-    document = parse_document(path)
-    root = document.root
-    if root.tag == "ASAP_Annotations":
-        return read_asap(root)
-    if root.tag == "annotations":
-        return read_ndpa(path, root, slide)
-    if root.tag != "Annotations":
-        raise InputError(path, "this XML holds no annotations that we know", _KNOWN_FORMATS)
-    place = frames.from_halo if is_halo(document) else frames.from_imagescope
-    return place(read_aperio(document, class_from), slide)
-
-
-def _read_geojson(path: Path, slide: SlideInfo | None) -> Annotations:
-    annotations, stated_origin = read_geojson(path)
-    return frames.shifted(annotations, stated_origin or frames.bounds_origin(slide))
-
-
-def _read_qpdata(path: Path, slide: SlideInfo | None) -> Annotations:
-    annotations, builder = read_qpdata(path)
-    view = ImageView.of(builder or {})
-    if builder is None and frames.bounds_origin(slide) != (0, 0):
-        annotations = annotations.with_notes(
-            "Took positions to count from the scanned area, as in QuPath 0.2. "
-            "If an older QuPath drew them and they are off, move them with the `offset` of convert."
-        )
-    return view.placed(replace(annotations, mpp=view.mpp), slide, path)
-
-
-WRITABLE_SUFFIXES = (".xml", ".geojson", ".json")
+    found, info = format_of(Path(path)), as_slide_info(slide)
+    with parsing(Path(path), found.name):
+        annotations = found.read(Path(path), info, class_from)
+    return noting_strays(classified(annotations, class_from), info)
 
 
 def write_annotations(
-    annotations: Annotations,
+    annotations: Annotations | StrPath,
     path: StrPath,
     *,
-    slide: SlideInfo | None = None,
-    backup: bool = False,
-    origin: frames.Offset | None = (0, 0),
+    slide: StrPath | SlideInfo | None = None,
+    backup: bool = True,
+    origin: Offset | None = (0, 0),
 ) -> list[str]:
     """Write Aperio XML (.xml) or QuPath GeoJSON, and return what the format could not hold.
 
-    With `slide`, objects are placed where that format's viewer expects them. With `backup`, a
-    different file at `path` is kept under another name. `origin` stands in for a missing slide in
-    GeoJSON: it is where QuPath's (0, 0) lies, or None to leave that to whoever reads the file.
+    With `slide`, objects are placed where that format's viewer expects them. A different file at
+    `path` is kept as NAME.backup-N, unless `backup` is false. `origin` stands in for a missing
+    slide in GeoJSON: it is where QuPath's (0, 0) lies, or None to leave that to the file's reader.
     """
-    return write_in_parts([annotations], Path(path), slide=slide, backup=backup, origin=origin)
+    info = as_slide_info(slide)
+    if not isinstance(annotations, Annotations):
+        annotations = read_annotations(annotations, slide=info)
+    return write_in_parts([annotations], Path(path), slide=info, backup=backup, origin=origin)
 
 
 def write_in_parts(
@@ -113,33 +107,70 @@ def write_in_parts(
     path: Path,
     *,
     slide: SlideInfo | None = None,
-    backup: bool = False,
-    origin: frames.Offset | None = (0, 0),
+    backup: bool = True,
+    origin: Offset | None = (0, 0),
     are_traced: bool = False,
 ) -> list[str]:
-    """Like `write_annotations`. GeoJSON has only a few parts in memory at a time.
-
-    Outlines that `are_traced` are valid and on whole pixels, and are spared the checks.
-    """
-    if path.suffix.lower() not in WRITABLE_SUFFIXES:
-        raise UsageError(f"{path}: end the name in .xml for ImageScope or .geojson for QuPath.")
-    origin, losses = frames.bounds_origin(slide) if slide else origin, []
-
-    def ready_for_qupath(part: Annotations) -> Annotations:
-        ready = for_qupath(part, slide, origin, are_traced=are_traced)
-        losses.extend([*ready.notes, *geojson_losses(ready)])
-        return ready
-
-    if path.suffix.lower() == ".xml":
-        ready = for_imagescope(Annotations.concatenate(list(parts)), slide)
-        pieces = aperio_xml(ready)
-        losses += [*ready.notes, *aperio_losses(ready)]
-    else:
-        pieces = geojson(map_ahead(ready_for_qupath, parts, 1), origin)
+    """Like `write_annotations`. GeoJSON has only a few parts in memory at a time."""
+    pieces = encoded(parts, path, output := Output(slide, origin, are_traced))
     with (
         atomic_output(path, backup=backup) as partial,
         partial.open("wb", 1 << 20) as file,
         without_garbage_collection(),
     ):
         file.writelines(pieces)
-    return losses
+    return output.losses
+
+
+def encoded(parts: Iterable[Annotations], path: Path, output: Output) -> Iterator[bytes]:
+    """The contents of a file in the format that its suffix names, made as they are asked for."""
+    found = WRITABLE.get(path.suffix.lower())
+    if not (found and found.write):
+        raise UsageError(f"{path}: end the name in .xml for ImageScope or .geojson for QuPath.")
+    return found.write(parts, output)
+
+
+def format_of(path: Path) -> Format:
+    """The first format whose signature the file has."""
+    start = _start_of(require_file(path))
+    for each in FORMATS:
+        if re.match(each.signature, start):
+            return each
+    fix = "Give Aperio, HALO, ASAP or NDPA XML, GeoJSON or .qpdata"
+    raise InputError(path, "this is not an annotation file", fix)
+
+
+def annotation_files(folder: Path) -> list[Path]:
+    """Without the settings and records that such folders also hold as JSON."""
+    found = []
+    for path in files_in(folder, SUFFIXES):
+        # A file that cannot be read stays in, so that whoever reads it names it.
+        with suppress(OSError):
+            if path.suffix.lower() == ".json" and not is_geojson(_start_of(path)):
+                log.info("%s is not GeoJSON, and is passed over.", path)
+                continue
+        found.append(path)
+    return found
+
+
+def _start_of(path: Path) -> bytes:
+    with path.open("rb") as file:
+        return file.read(_START_BYTES).replace(b"\0", b"").lstrip(_BYTE_ORDER_MARKS)
+
+
+def as_annotations(
+    source: Annotations | StrPath, slide: SlideInfo | None, class_from: str = "auto"
+) -> Annotations:
+    """A file's objects, or objects made in Python with the repairs that a file's would get."""
+    if not isinstance(source, Annotations):
+        return read_annotations(source, slide=slide, class_from=class_from)
+    check_class_source(class_from)
+    return noting_strays(classified(repaired(replace(source, notes=())), class_from), slide)
+
+
+def as_slide_info(slide: StrPath | SlideInfo | None) -> SlideInfo | None:
+    if slide is None or isinstance(slide, SlideInfo):
+        return slide
+    from histobridge.slides.slide import slide_info  # the slide readers are slow to load
+
+    return slide_info(slide)

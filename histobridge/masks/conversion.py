@@ -11,7 +11,7 @@ from histobridge.annotations import Annotations
 from histobridge.classes import check_classes, rename_classes
 from histobridge.errors import InputError, UsageError
 from histobridge.formats import read_annotations
-from histobridge.formats.table import WRITABLE_SUFFIXES, write_in_parts
+from histobridge.formats.table import WRITABLE, write_in_parts
 from histobridge.masks.files import (
     Legend,
     MaskFile,
@@ -93,7 +93,7 @@ def vectorize(
     returned may lack their outlines, and a million of them need far less memory.
     """
     if out is not None:
-        if not str(out).lower().endswith(WRITABLE_SUFFIXES):
+        if not str(out).lower().endswith(tuple(WRITABLE)):
             raise UsageError(
                 f"Name the output .geojson for QuPath or .xml for ImageScope, not '{out}'."
             )

@@ -58,7 +58,11 @@ def find_slides(paths: StrPath | Iterable[StrPath]) -> list[Path]:
 
 def slides_in(folder: Path) -> list[Path]:
     """Without our masks, thumbnails named like a scan, and all but one file of a DICOM slide."""
-    files = [p for p in files_in(folder, SLIDE_SUFFIXES) if not p.name.endswith(MASK_ENDING)]
+    return _slides_among(files_in(folder, SLIDE_SUFFIXES))
+
+
+def _slides_among(images: Iterable[Path]) -> list[Path]:
+    files = [path for path in images if not path.name.endswith(MASK_ENDING)]
     scans = {name_key(stem_of(p)) for p in files if p.suffix.lower() not in PICTURE_SUFFIXES}
     slides: dict[object, Path] = {}
     for path in files:
@@ -141,13 +145,17 @@ def name_key(name: str) -> str:
     return unicodedata.normalize("NFC", name).casefold()
 
 
+def _name_keys(slide: Path) -> set[str]:
+    return {name_key(name) for name in (stem_of(slide), slide.stem, slide.name)}
+
+
 class SlideNames:
     """Slides by the names that people and files give them: a, a.svs, or case-1/a.svs."""
 
     def __init__(self, slides: Iterable[Path]) -> None:
         self._by_key: dict[str, list[Path]] = defaultdict(list)
         for slide in slides:
-            for key in {name_key(name) for name in (stem_of(slide), slide.stem, slide.name)}:
+            for key in _name_keys(slide):
                 self._by_key[key].append(slide)
 
     def fitting(self, name: StrPath) -> list[Path]:
@@ -207,6 +215,19 @@ def pair_files(
             elif owners:
                 refused |= dict.fromkeys(owners, ambiguity(file, owners))
     return refused | pairs
+
+
+def slides_for(files: Sequence[Path], folder: StrPath | None = None) -> dict[Path, list[Path]]:
+    """The slides that fit each annotation or mask file best, beside it or under `folder`."""
+    wanted, own = {name_key(stem_of(file)) for file in files}, set(map(real_path, files))
+    found = []
+    for place in dict.fromkeys(file.parent for file in files):
+        named = [path for path in files_in(place, SLIDE_SUFFIXES) if wanted & _name_keys(path)]
+        found += _slides_among(path for path in named if real_path(path) not in own)
+    found += [path for path in slides_under(folder) if real_path(path) not in own] if folder else []
+    names = SlideNames(found)
+    # A slide may have been found twice, as when `folder` holds the files too.
+    return {f: list({real_path(slide): slide for slide in names.owners(f)}.values()) for f in files}
 
 
 def first_file(folder: Path, names: Iterable[str]) -> Path | None:

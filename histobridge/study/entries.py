@@ -82,7 +82,9 @@ def _write_files(
         raster, study.mask_path(entry), legend, source=source if len(labels.objects) else None
     )
     write_annotations(_as_annotations(labels), study.annotations_path(entry), backup=True)
-    write_annotations(Annotations.of(sections, classes="Tissue"), study.tissue_path(entry))
+    write_annotations(
+        Annotations.of(sections, classes="Tissue"), study.tissue_path(entry), backup=False
+    )
     write_bytes(study.preview_path(entry), _preview(study, entry, slide, labels))
     return rule
 

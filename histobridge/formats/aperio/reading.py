@@ -9,6 +9,7 @@ import re
 from collections import Counter, defaultdict
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 import numpy as np
 import shapely
@@ -23,6 +24,7 @@ from histobridge.classes import (
     unpacked,
 )
 from histobridge.errors import Malformed
+from histobridge.formats.frames import from_halo, from_imagescope
 from histobridge.formats.marks import (
     DESCRIPTION_KEY,
     LINE_TAG,
@@ -31,7 +33,7 @@ from histobridge.formats.marks import (
     TAG_PREFIX,
     UNCLASSIFIED_TAG,
 )
-from histobridge.formats.parsing import Document, Element
+from histobridge.formats.parsing import Document, Element, parse_document
 from histobridge.geometry import (
     Geometries,
     Points,
@@ -41,7 +43,7 @@ from histobridge.geometry import (
     even_odd,
     made_valid,
 )
-from histobridge.slides.info import plausible_mpp
+from histobridge.slides.info import SlideInfo, plausible_mpp
 from histobridge.support.text import number, sentences
 
 ALGORITHM_LAYER, COUNTER_LAYER = "3", "9"
@@ -62,6 +64,11 @@ _TOOLS = {
     "polyline": "line",
     "area": "rings",
 }
+# Serial numbers, measurements and hashes name one object, not a class.
+_IDENTIFIER = re.compile(r"[\W\d_]+|[0-9a-fA-F-]{12,}|[\d.,]+ ?[µμumn]m.?")
+_NUMBERED = re.compile(r".*\d")
+_SHAPES = ("rectangle", "ellipse", "ruler", "arrow")
+_OPEN_GAP = 30  # pixels
 _TRUE = ("1", "true", "True", "TRUE")
 _NO_VERTICES = np.empty((0, 2))
 
@@ -90,13 +97,57 @@ class Layer:
     texts_are_classes: bool
 
 
+def read_aperio_file(path: Path, slide: SlideInfo | None, class_from: str) -> Annotations:
+    document = parse_document(path)
+    place = from_halo if is_halo(document) else from_imagescope
+    return place(read_aperio(document, class_from), slide)
+
+
+def is_halo(document: Document) -> bool:
+    region = document.root.find("Annotation/Regions/Region")
+    return region is not None and region.get("Type", "").isalpha()
+
+
+def read_aperio(document: Document, class_from: str) -> Annotations:
+    all_layers = read_layers(document)
+    layers = _without_repeats(all_layers)
+    events: Counter[str] = Counter()
+    colors: dict[str, Color] = {}
+    colors_by_key: dict[str, Color] = {}
+    parts, regions = [], []
+    for layer in layers:
+        default = _layer_class(layer, layers, class_from)
+        part, kept = _layer_objects(layer, _region_classes(layer, default, class_from), events)
+        names = part.class_names if len(part) else list(filter(None, [default]))
+        for name in names:
+            # Classes that share a layer would all look alike in its colour.
+            color = layer.color if len(names) == 1 or name == default else None
+            first = colors_by_key.setdefault(class_key(name), color or part.color_of(name))
+            colors.setdefault(name, first)
+        if layer.color and len(names) == 1 and colors[names[0]] != layer.color:
+            part.object_colors[:] = packed(layer.color)  # a class's second layer, in another colour
+        parts.append(part)
+        regions += kept
+    mpp = None
+    with suppress(Malformed):
+        mpp = plausible_mpp(number(document.root.get("MicronsPerPixel")))
+    repeats = "Skipped {} of analysis results, which repeat drawn outlines."
+    notes = sentences({repeats: len(all_layers) - len(layers)}, "layer")
+    return replace(
+        _joined(parts[0] if len(parts) == 1 else Annotations.concatenate(parts), regions),
+        colors=colors,
+        mpp=mpp,
+        notes=(*notes, *sentences(events, "region")),
+    )
+
+
 def read_layers(document: Document) -> list[Layer]:
     elements = document.root.iter("Annotation")
     return [_layer(document, element, place) for place, element in enumerate(elements, 1)]
 
 
 def _layer(document: Document, element: Element, place: int) -> Layer:
-    tags, attributes = read_attributes(element.find("Attributes"))
+    tags, attributes = _read_attributes(element.find("Attributes"))
     layer_type = element.get("Type", "")
     # A label is typed over the name 'Description', or as its value.
     labels = [value if name.lower() in ("", "description") else name for name, value in attributes]
@@ -128,7 +179,7 @@ def _regions(document: Document, element: Element) -> list[Region]:
         elif not len(child):
             continue
         elif child.tag == "Attributes":
-            tags, others = read_attributes(child)
+            tags, others = _read_attributes(child)
             attribute = next((value for _, value in others if value), "")
         elif child.tag == "Comments":
             comments = "\n".join(comment.get("Body", "") for comment in child)
@@ -142,7 +193,7 @@ def _regions(document: Document, element: Element) -> list[Region]:
     return [Region(tool, vertices, negative, text, attribute, comments, tags) for vertices in group]
 
 
-def read_attributes(attributes: Element | None) -> tuple[list[str], list[tuple[str, str]]]:
+def _read_attributes(attributes: Element | None) -> tuple[list[str], list[tuple[str, str]]]:
     """Our words in an `Attributes` element, and the name and value of everything else."""
     words, others = [], []
     for attribute in () if attributes is None else attributes:
@@ -154,12 +205,7 @@ def read_attributes(attributes: Element | None) -> tuple[list[str], list[tuple[s
     return words, others
 
 
-# Serial numbers, measurements and hashes name one object, not a class.
-_IDENTIFIER = re.compile(r"[\W\d_]+|[0-9a-fA-F-]{12,}|[\d.,]+ ?[µμumn]m.?")
-_NUMBERED = re.compile(r".*\d")
-
-
-def layer_class(layer: Layer, layers: list[Layer], class_from: str) -> str:
+def _layer_class(layer: Layer, layers: list[Layer], class_from: str) -> str:
     """The class of the layer's regions, unless they carry their own."""
     if layer.type == COUNTER_LAYER and not layer.name:
         layer = next((other for other in layers if other.id == layer.input_id), layer)
@@ -174,7 +220,7 @@ def layer_class(layer: Layer, layers: list[Layer], class_from: str) -> str:
     return label or unnamed_layer_class(layer.id)
 
 
-def region_classes(layer: Layer, default: str, class_from: str) -> list[str]:
+def _region_classes(layer: Layer, default: str, class_from: str) -> list[str]:
     texts = [region.text.strip() for region in layer.regions]
     attributes = [region.attribute for region in layer.regions]
     labels = [""] * len(texts)
@@ -203,50 +249,8 @@ def _look_like_classes(labels: list[str], layer: Layer) -> bool:
     return len(distinct) < len(given) or not all(map(_NUMBERED.fullmatch, distinct))
 
 
-_SHAPES = ("rectangle", "ellipse", "ruler", "arrow")
-_OPEN_GAP = 30  # pixels
-
-
-def is_halo(document: Document) -> bool:
-    region = document.root.find("Annotation/Regions/Region")
-    return region is not None and region.get("Type", "").isalpha()
-
-
-def read_aperio(document: Document, class_from: str) -> Annotations:
-    all_layers = read_layers(document)
-    layers = _without_repeats(all_layers)
-    events: Counter[str] = Counter()
-    colors: dict[str, Color] = {}
-    colors_by_key: dict[str, Color] = {}
-    parts, regions = [], []
-    for layer in layers:
-        default = layer_class(layer, layers, class_from)
-        part, kept = _layer_objects(layer, region_classes(layer, default, class_from), events)
-        names = part.class_names if len(part) else list(filter(None, [default]))
-        for name in names:
-            # Classes that share a layer would all look alike in its colour.
-            color = layer.color if len(names) == 1 or name == default else None
-            first = colors_by_key.setdefault(class_key(name), color or part.color_of(name))
-            colors.setdefault(name, first)
-        if layer.color and len(names) == 1 and colors[names[0]] != layer.color:
-            part.object_colors[:] = packed(layer.color)  # a class's second layer, in another colour
-        parts.append(part)
-        regions += kept
-    mpp = None
-    with suppress(Malformed):
-        mpp = plausible_mpp(number(document.root.get("MicronsPerPixel")))
-    repeats = "Skipped {} of analysis results, which repeat drawn outlines."
-    notes = sentences({repeats: len(all_layers) - len(layers)}, "layer")
-    return replace(
-        _joined(Annotations.concatenate(parts), regions),
-        colors=colors,
-        mpp=mpp,
-        notes=(*notes, *sentences(events, "region")),
-    )
-
-
 def _without_repeats(layers: list[Layer]) -> list[Layer]:
-    """An analysis repeats its input without the holes, so it counts only if the input is gone."""
+    """Drop analysis layers, which copy drawn outlines, unless the drawn layer is gone."""
     present = {layer.id for layer in layers}
     if any(layer.type != ALGORITHM_LAYER for layer in layers):
         present.add("")

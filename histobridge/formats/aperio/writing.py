@@ -3,7 +3,7 @@
 import re
 import zlib
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from html import escape
 from itertools import count
@@ -25,6 +25,7 @@ from histobridge.formats.marks import (
     UNCLASSIFIED_TAG,
     tag_value,
 )
+from histobridge.formats.storage import Output, for_imagescope
 from histobridge.geometry import Geometries, made_valid, only, vertex_lists
 from histobridge.support.arrays import batches
 from histobridge.support.text import sentences
@@ -32,6 +33,7 @@ from histobridge.support.text import sentences
 DESCRIPTION_COLUMN, TAG_COLUMN = 1, 2
 PEN, RECTANGLE, ELLIPSE, ARROW, RULER, POINT = range(6)
 
+_HEADERS = {9999: "Region", 9997: "Length", 9996: "Area", 9998: "Text"}
 _NOT_IN_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 _SPACES = str.maketrans({"\n": "&#10;", "\r": "&#13;", "\t": "&#9;"})
 _VERTEX_START, _VERTEX_END = b'\t\t\t\t\t<Vertex X="', b'" Z="0"/>\n'
@@ -63,131 +65,6 @@ class Parts:
         return Parts(self.geometries[index], self.rows[index], self.has_siblings[index])
 
 
-def _one_outline(lobes: shapely.MultiPolygon) -> shapely.Polygon | None:
-    """Lobes that meet at vertices as the single stroke that they were before repair."""
-    if shapely.get_num_interior_rings(shapely.get_parts(lobes)).any():
-        return None
-    rings = vertex_lists(shapely.get_parts(shapely.orient_polygons(lobes)))
-    rings_at: dict[tuple[float, ...], list[tuple[int, int]]] = {}
-    for number, ring in enumerate(rings):
-        for place, point in enumerate(ring[:-1]):
-            rings_at.setdefault(tuple(point), []).append((number, place))
-    stroke, visited, ahead = [], {0}, rings[0][::-1]
-    while ahead:
-        stroke.append(point := ahead.pop())
-        for number, place in rings_at[tuple(point)]:
-            if number not in visited:
-                visited.add(number)
-                ahead += (rings[number][place + 1 : -1] + rings[number][: place + 1])[::-1]
-    if len(visited) < len(rings):
-        return None
-    outline = shapely.Polygon(stroke)
-    return outline if made_valid(np.array([outline]))[0].equals(lobes) else None
-
-
-def quoted(text: str) -> str:
-    return '"' + escape(_NOT_IN_XML.sub("\ufffd", text)).translate(_SPACES) + '"'
-
-
-def attributes_xml(attributes: list[tuple[object, str]], indent: str) -> str:
-    lines = [
-        f'{indent}\t<Attribute Name="{name}" Id="0" Value={quoted(value)}/>\n'
-        for name, value in attributes
-    ]
-    if not lines:
-        return f"{indent}<Attributes/>\n"
-    return f"{indent}<Attributes>\n{''.join(lines)}{indent}</Attributes>\n"
-
-
-def regions_xml(annotations: Annotations, parts: Parts, mpp: float) -> Iterator[bytes]:
-    """One layer's regions: each part's outline, followed by its holes as negative regions."""
-    number = 0
-    for batch in batches(len(parts.rows)):
-        chunk = parts[batch]
-        strokes, owners = _strokes(chunk.geometries)
-        kinds = shapely.get_type_id(strokes)
-        areas = np.zeros(len(strokes))
-        closed = kinds == GeometryType.LINEARRING
-        areas[closed] = shapely.area(shapely.polygons(strokes[closed]))
-        for vertices, owner, negative, kind, length, area in zip(
-            vertex_lists(strokes),
-            owners.tolist(),
-            (np.diff(owners, prepend=-1) == 0).tolist(),
-            kinds.tolist(),
-            shapely.length(strokes).tolist(),
-            areas.tolist(),
-            strict=True,
-        ):
-            number += 1
-            row = chunk.rows[owner]
-            tool, vertices = _tool(annotations, row, kind, vertices)
-            is_line = tool == PEN and kind == GeometryType.LINESTRING
-            attributes = _attributes(annotations, row, chunk.has_siblings[owner], is_line)
-            yield (
-                f'\t\t\t<Region Id="{number}" Type="{tool}" Zoom="1" Selected="0" ImageLocation="" '
-                f'ImageFocus="-1" Length="{length:.1f}" Area="{area:.1f}" '
-                f'LengthMicrons="{length * mpp:.1f}" AreaMicrons="{area * mpp**2:.1f}" '
-                f"Text={quoted('' if negative else annotations.names[row])} "
-                f'NegativeROA="{negative:d}" InputRegionId="0" Analyze="{area > 0:d}" '
-                f'DisplayId="{number}">\n'
-                + attributes_xml([] if negative else attributes, "\t" * 4)
-            ).encode()
-            yield b"\t\t\t\t<Vertices>\n%b\t\t\t\t</Vertices>\n\t\t\t</Region>\n" % _vertices_xml(
-                vertices
-            )
-
-
-def _strokes(parts: Geometries) -> tuple[Geometries, NDArray[np.intp]]:
-    """Every ring, line and point in order, and the part that each came from."""
-    is_area = shapely.get_type_id(parts) == GeometryType.POLYGON
-    owners = np.repeat(np.arange(len(parts)), 1 + shapely.get_num_interior_rings(parts))
-    strokes = parts[owners]
-    strokes[is_area[owners]] = shapely.get_rings(parts[is_area])
-    return strokes, owners
-
-
-def _tool(
-    annotations: Annotations, row: int, kind: int, vertices: list[list[float]]
-) -> tuple[int, list[list[float]]]:
-    shape = annotations.shapes[row]
-    if shape == "rectangle" and len(vertices) == 5:
-        return RECTANGLE, vertices[:4]
-    if shape == "ellipse":
-        return ELLIPSE, [np.min(vertices, axis=0).tolist(), np.max(vertices, axis=0).tolist()]
-    if shape == "arrow":
-        head_is_last = (annotations.metadata[row] or {}).get("arrowhead") == ">"
-        return ARROW, vertices[::-1] if head_is_last else vertices
-    if kind == GeometryType.POINT:
-        return POINT, vertices
-    return RULER if len(vertices) == 2 else PEN, vertices
-
-
-def _attributes(
-    annotations: Annotations, row: int, has_siblings: bool, is_line: bool
-) -> list[tuple[object, str]]:
-    tags = [PREDICTED] * bool(annotations.predicted[row]) + [LINE_TAG] * is_line
-    if has_siblings:
-        # The position keeps the code apart from those of layers that are added later.
-        place = zlib.crc32(shapely.bounds(annotations.geometries[row]).tobytes())
-        tags.append(f"{PART_TAG}{row}-{place:08x}")
-    attributes: list[tuple[object, str]] = []
-    if description := (annotations.metadata[row] or {}).get(DESCRIPTION_KEY):
-        attributes.append((DESCRIPTION_COLUMN, description))
-    if tags:
-        attributes.append((TAG_COLUMN, tag_value(tags)))
-    return attributes
-
-
-def _vertices_xml(vertices: list[list[float]]) -> bytes:
-    # A JSON encoder prints numbers several times faster than string formatting does.
-    pairs = msgspec.json.encode(vertices)[2:-2]
-    lines = pairs.replace(b"],[", _VERTEX_END + _VERTEX_START).replace(b",", b'" Y="')
-    return (_VERTEX_START + lines + _VERTEX_END).replace(b'.0"', b'"')
-
-
-_HEADERS = {9999: "Region", 9997: "Length", 9996: "Area", 9998: "Text"}
-
-
 @dataclass
 class _Layer:
     name: str
@@ -195,6 +72,14 @@ class _Layer:
     color: Color
     predicted: bool
     parts: Parts
+
+
+def write_aperio(parts: Iterable[Annotations], output: Output) -> Iterator[bytes]:
+    first, *others = parts
+    whole = Annotations.concatenate([first, *others]) if others else first
+    ready = for_imagescope(whole, output.slide)
+    output.losses.extend([*ready.notes, *aperio_losses(ready)])
+    return aperio_xml(ready)
 
 
 def aperio_xml(annotations: Annotations, tags: Sequence[str] = ()) -> Iterator[bytes]:
@@ -217,7 +102,7 @@ def layers_xml(
             layer.id = str(number)
     for layer in layers:
         yield _opening(annotations, layer, tags).encode()
-        yield from regions_xml(annotations, layer.parts, annotations.mpp or 0.0)
+        yield from _regions_xml(annotations, layer.parts, annotations.mpp or 0.0)
         yield b"\t\t</Regions>\n\t\t<Plots/>\n\t</Annotation>\n"
 
 
@@ -254,7 +139,7 @@ def _plan(annotations: Annotations) -> list[_Layer]:
         group = parts[np.array(indices)]
         color = unpacked(own_color) if own_color >= 0 else annotations.color_of(name)
         # A negative cuts all that it meets in its layer, so islands and overlaps get further ones.
-        sheets = separate(only(group.geometries, shapely.get_dimensions(group.geometries) == 2))
+        sheets = _separate(only(group.geometries, shapely.get_dimensions(group.geometries) == 2))
         layers[name] += [
             _Layer(name, layer_id, color, predicted, group[np.flatnonzero(sheets == sheet)])
             for sheet in sorted(set(sheets.tolist()))
@@ -291,7 +176,7 @@ def _opening(annotations: Annotations, layer: _Layer, extra_tags: Sequence[str])
     if name == UNCLASSIFIED:
         name, tags = UNCLASSIFIED_LABEL, [*tags, UNCLASSIFIED_TAG]
     elif name == unnamed_layer_class(layer.id) and not (described or any(annotations.names[rows])):
-        name = ""  # as it was read; with text on its regions, that might pass for the class
+        name = ""  # unnamed again, unless its regions' text would then be read as classes
     headers = dict(_HEADERS)
     if described:
         headers[DESCRIPTION_COLUMN] = "Description"
@@ -299,10 +184,10 @@ def _opening(annotations: Annotations, layer: _Layer, extra_tags: Sequence[str])
     if layer.predicted or layer.parts.has_siblings.any() or has_lines:
         headers[TAG_COLUMN] = MARK_KEY
     return (
-        f'\t<Annotation Id="{layer.id}" Name={quoted(name)} ReadOnly="0" NameReadOnly="0" '
+        f'\t<Annotation Id="{layer.id}" Name={_quoted(name)} ReadOnly="0" NameReadOnly="0" '
         f'LineColorReadOnly="0" Incremental="0" Type="4" LineColor="{packed(layer.color[::-1])}" '
         'Visible="1" Selected="0" MarkupImagePath="" MacroName="">\n'
-        + attributes_xml([("Description", tag_value(tags))] if tags else [], "\t\t")
+        + _attributes_xml([("Description", tag_value(tags))] if tags else [], "\t\t")
         + "\t\t<Regions>\n\t\t\t<RegionAttributeHeaders>\n"
         + "".join(
             f'\t\t\t\t<AttributeHeader Id="{number}" Name="{title}" ColumnWidth="-1"/>\n'
@@ -312,7 +197,129 @@ def _opening(annotations: Annotations, layer: _Layer, extra_tags: Sequence[str])
     )
 
 
-def separate(parts: Geometries) -> NDArray[np.intp]:
+def _one_outline(lobes: shapely.MultiPolygon) -> shapely.Polygon | None:
+    """Lobes that meet at vertices as the single stroke that they were before repair."""
+    if shapely.get_num_interior_rings(shapely.get_parts(lobes)).any():
+        return None
+    rings = vertex_lists(shapely.get_parts(shapely.orient_polygons(lobes)))
+    rings_at: dict[tuple[float, ...], list[tuple[int, int]]] = {}
+    for number, ring in enumerate(rings):
+        for place, point in enumerate(ring[:-1]):
+            rings_at.setdefault(tuple(point), []).append((number, place))
+    stroke, visited, ahead = [], {0}, rings[0][::-1]
+    while ahead:
+        stroke.append(point := ahead.pop())
+        for number, place in rings_at[tuple(point)]:
+            if number not in visited:
+                visited.add(number)
+                ahead += (rings[number][place + 1 : -1] + rings[number][: place + 1])[::-1]
+    if len(visited) < len(rings):
+        return None
+    outline = shapely.Polygon(stroke)
+    return outline if made_valid(np.array([outline]))[0].equals(lobes) else None
+
+
+def _quoted(text: str) -> str:
+    return '"' + escape(_NOT_IN_XML.sub("\ufffd", text)).translate(_SPACES) + '"'
+
+
+def _attributes_xml(attributes: list[tuple[object, str]], indent: str) -> str:
+    lines = [
+        f'{indent}\t<Attribute Name="{name}" Id="0" Value={_quoted(value)}/>\n'
+        for name, value in attributes
+    ]
+    if not lines:
+        return f"{indent}<Attributes/>\n"
+    return f"{indent}<Attributes>\n{''.join(lines)}{indent}</Attributes>\n"
+
+
+def _regions_xml(annotations: Annotations, parts: Parts, mpp: float) -> Iterator[bytes]:
+    """One layer's regions: each part's outline, followed by its holes as negative regions."""
+    number = 0
+    for batch in batches(len(parts.rows)):
+        chunk = parts[batch]
+        strokes, owners = _strokes(chunk.geometries)
+        kinds = shapely.get_type_id(strokes)
+        areas = np.zeros(len(strokes))
+        closed = kinds == GeometryType.LINEARRING
+        areas[closed] = shapely.area(shapely.polygons(strokes[closed]))
+        for vertices, owner, negative, kind, length, area in zip(
+            vertex_lists(strokes),
+            owners.tolist(),
+            (np.diff(owners, prepend=-1) == 0).tolist(),
+            kinds.tolist(),
+            shapely.length(strokes).tolist(),
+            areas.tolist(),
+            strict=True,
+        ):
+            number += 1
+            row = chunk.rows[owner]
+            tool, vertices = _tool(annotations, row, kind, vertices)
+            is_line = tool == PEN and kind == GeometryType.LINESTRING
+            attributes = _attributes(annotations, row, chunk.has_siblings[owner], is_line)
+            yield (
+                f'\t\t\t<Region Id="{number}" Type="{tool}" Zoom="1" Selected="0" ImageLocation="" '
+                f'ImageFocus="-1" Length="{length:.1f}" Area="{area:.1f}" '
+                f'LengthMicrons="{length * mpp:.1f}" AreaMicrons="{area * mpp**2:.1f}" '
+                f"Text={_quoted('' if negative else annotations.names[row])} "
+                f'NegativeROA="{negative:d}" InputRegionId="0" Analyze="{area > 0:d}" '
+                f'DisplayId="{number}">\n'
+                + _attributes_xml([] if negative else attributes, "\t" * 4)
+            ).encode()
+            yield b"\t\t\t\t<Vertices>\n%b\t\t\t\t</Vertices>\n\t\t\t</Region>\n" % _vertices_xml(
+                vertices
+            )
+
+
+def _strokes(parts: Geometries) -> tuple[Geometries, NDArray[np.intp]]:
+    """Every ring, line and point in order, and the part that each came from."""
+    is_area = shapely.get_type_id(parts) == GeometryType.POLYGON
+    owners = np.repeat(np.arange(len(parts)), 1 + shapely.get_num_interior_rings(parts))
+    strokes = parts[owners]
+    strokes[is_area[owners]] = shapely.get_rings(parts[is_area])
+    return strokes, owners
+
+
+def _tool(
+    annotations: Annotations, row: int, kind: int, vertices: list[list[float]]
+) -> tuple[int, list[list[float]]]:
+    shape = annotations.shapes[row]
+    if shape == "rectangle" and len(vertices) == 5:
+        return RECTANGLE, vertices[:4]
+    if shape == "ellipse":
+        return ELLIPSE, [np.min(vertices, axis=0).tolist(), np.max(vertices, axis=0).tolist()]
+    if shape == "arrow":
+        head_is_last = (annotations.metadata[row] or {}).get("arrowhead") == ">"
+        return ARROW, vertices[::-1] if head_is_last else vertices
+    if kind == GeometryType.POINT:
+        return POINT, vertices
+    return RULER if len(vertices) == 2 else PEN, vertices
+
+
+def _attributes(
+    annotations: Annotations, row: int, has_siblings: bool, is_line: bool
+) -> list[tuple[object, str]]:
+    tags = [PREDICTED] * bool(annotations.predicted[row]) + [LINE_TAG] * is_line
+    if has_siblings:
+        # The row alone could clash with an object in layers that are added later.
+        place = zlib.crc32(shapely.bounds(annotations.geometries[row]).tobytes())
+        tags.append(f"{PART_TAG}{row}-{place:08x}")
+    attributes: list[tuple[object, str]] = []
+    if description := (annotations.metadata[row] or {}).get(DESCRIPTION_KEY):
+        attributes.append((DESCRIPTION_COLUMN, description))
+    if tags:
+        attributes.append((TAG_COLUMN, tag_value(tags)))
+    return attributes
+
+
+def _vertices_xml(vertices: list[list[float]]) -> bytes:
+    # A JSON encoder prints numbers several times faster than string formatting does.
+    pairs = msgspec.json.encode(vertices)[2:-2]
+    lines = pairs.replace(b"],[", _VERTEX_END + _VERTEX_START).replace(b",", b'" Y="')
+    return (_VERTEX_START + lines + _VERTEX_END).replace(b'.0"', b'"')
+
+
+def _separate(parts: Geometries) -> NDArray[np.intp]:
     """A sheet number for each part, such that no hole meets another part on the same sheet."""
     sheets = np.zeros(len(parts), np.intp)
     holed = np.flatnonzero(shapely.get_num_interior_rings(parts))

@@ -19,7 +19,7 @@ from msgspec.json import Decoder
 from histobridge.annotations import UNCLASSIFIED, Annotations, Color
 from histobridge.classes import packed, unpacked
 from histobridge.errors import InputError, Malformed
-from histobridge.formats.frames import Offset
+from histobridge.formats.frames import Offset, bounds_origin, shifted
 from histobridge.formats.geojson.schema import (
     Classification,
     Collection,
@@ -33,7 +33,7 @@ from histobridge.formats.marks import MARK, MISSING_CORE_KEY, from_stored_metada
 from histobridge.formats.measurements import MeasurementColumns
 from histobridge.formats.parsing import html_color
 from histobridge.geometry import Geometries, Points, drawn, of_one_kind, outlines, repaired
-from histobridge.slides.info import plausible_mpp
+from histobridge.slides.info import SlideInfo, plausible_mpp
 from histobridge.support.text import read_utf8, sentences, within_size_limit
 
 _KINDS = {
@@ -52,11 +52,37 @@ _ORIGIN = re.compile(rb'.*"histobridge":{"origin":\[(-?\d+\.?\d*),(-?\d+\.?\d*)]
 _NOT_A_NUMBER = (OverflowError, TypeError, ValueError)
 _NO_PROPERTIES, _NO_EXTRAS = Properties(), ObjectExtras()
 
+_Position = Annotated[list[float], msgspec.Meta(min_length=2)]
+_Line = list[_Position]
+_DECODERS: dict[str, Decoder[Any]] = {
+    "Point": Decoder(list[float], strict=False),
+    "MultiPoint": Decoder(_Line, strict=False),
+    "LineString": Decoder(_Line, strict=False),
+    "MultiLineString": Decoder(list[_Line], strict=False),
+    "Polygon": Decoder(list[_Line], strict=False),
+    "MultiPolygon": Decoder(list[list[_Line]], strict=False),
+}
+_GEOMETRY_TYPES = (*_DECODERS, "GeometryCollection")
+_NUMBERS_AND_SPACES = b"0123456789.+-eE \t\r\n"
+_BYTES_PER_BATCH = 1 << 20
+_THREE_LEVELS = re.compile(rb"(\[\s*){3}[-\d]")
+
 _decode_top = msgspec.json.Decoder(Collection | list[msgspec.Raw]).decode
 _decode_feature = msgspec.json.Decoder(Feature, strict=False).decode
 
 
-def read_geojson(path: Path) -> tuple[Annotations, Offset | None]:
+def read_geojson(path: Path, slide: SlideInfo | None, _class_from: str) -> Annotations:
+    annotations, origin = _read_file(path)
+    return shifted(annotations, origin or bounds_origin(slide))
+
+
+def is_geojson(start: bytes) -> bool:
+    """Tells the start of GeoJSON from that of other JSON. QuPath exports no objects as []."""
+    words = (b'"coordinates"', b'"features"', b'"Feature')
+    return start.strip() == b"[]" or any(word in start for word in words)
+
+
+def _read_file(path: Path) -> tuple[Annotations, Offset | None]:
     """The objects in the file's own frame, and that frame's origin if the file states it."""
     # Our own files have a feature on each line, and so need never be in memory whole.
     with (
@@ -86,7 +112,7 @@ def _read_features(
     for number, raw in enumerate(features, 1):
         try:
             feature = _decode_feature(raw)
-            if feature.type in GEOMETRY_TYPES:
+            if feature.type in _GEOMETRY_TYPES:
                 feature.geometry = msgspec.json.decode(raw, type=Geometry)
             elif feature.type != "Feature":
                 raise Malformed(f"{feature.type!r} is not a Feature")
@@ -119,7 +145,7 @@ def _top_level(path: Path, text: bytes) -> tuple[list[Any], FileExtras | None]:
         return top, None
     if top.features is not None:
         return top.features, top.histobridge
-    if top.type == "Feature" or top.type in GEOMETRY_TYPES:
+    if top.type == "Feature" or top.type in _GEOMETRY_TYPES:
         return [text], None
     raise InputError(path, "this JSON is not GeoJSON", "In QuPath, export objects as GeoJSON")
 
@@ -129,7 +155,7 @@ class _Objects:
         self.colors = colors
         self.rows: list[tuple[Any, ...]] = []
         self.parent_ids: dict[int, str] = {}
-        self.geometries, self.nuclei = GeometryColumn(), GeometryColumn()
+        self.geometries, self.nuclei = _GeometryColumn(), _GeometryColumn()
         self.measurements = MeasurementColumns()
         self.events: Counter[str] = Counter()
 
@@ -246,23 +272,7 @@ def _number_or_nan(value: Any) -> float:
         return np.nan
 
 
-_Position = Annotated[list[float], msgspec.Meta(min_length=2)]
-_Line = list[_Position]
-_DECODERS: dict[str, Decoder[Any]] = {
-    "Point": Decoder(list[float], strict=False),
-    "MultiPoint": Decoder(_Line, strict=False),
-    "LineString": Decoder(_Line, strict=False),
-    "MultiLineString": Decoder(list[_Line], strict=False),
-    "Polygon": Decoder(list[_Line], strict=False),
-    "MultiPolygon": Decoder(list[list[_Line]], strict=False),
-}
-GEOMETRY_TYPES = (*_DECODERS, "GeometryCollection")
-_NUMBERS_AND_SPACES = b"0123456789.+-eE \t\r\n"
-_BYTES_PER_BATCH = 1 << 20
-_THREE_LEVELS = re.compile(rb"(\[\s*){3}[-\d]")
-
-
-class GeometryColumn:
+class _GeometryColumn:
     """Nearly every object is one ring. Those are parsed together, as one flat list of numbers."""
 
     def __init__(self) -> None:
@@ -304,7 +314,7 @@ class GeometryColumn:
 
 
 def _coordinates(geometry: Geometry) -> Any:
-    if geometry.type not in GEOMETRY_TYPES:
+    if geometry.type not in _GEOMETRY_TYPES:
         raise Malformed(f"{geometry.type!r} is not a type of geometry")
     if geometry.type == "GeometryCollection":
         return geometry.geometries

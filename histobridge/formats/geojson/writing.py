@@ -1,6 +1,7 @@
 """Writing GeoJSON that every QuPath imports. One bad feature would fail the whole file."""
 
 from collections.abc import Iterable, Iterator
+from functools import partial
 
 import numpy as np
 import shapely
@@ -9,7 +10,7 @@ from msgspec.json import encode
 
 from histobridge.annotations import Annotations
 from histobridge.classes import class_parts, packed, tidy_name, unpacked
-from histobridge.formats.frames import Offset
+from histobridge.formats.frames import bounds_origin
 from histobridge.formats.geojson.schema import (
     Feature,
     FileExtras,
@@ -20,15 +21,21 @@ from histobridge.formats.geojson.schema import (
 )
 from histobridge.formats.marks import MISSING_CORE_KEY, stored_metadata
 from histobridge.formats.measurements import count_infinite, measurement_rows
+from histobridge.formats.storage import Output, for_qupath
 from histobridge.geometry import Geometries, only, vertex_texts
 from histobridge.support.arrays import batches
+from histobridge.support.parallel import map_ahead
 from histobridge.support.text import sentences
 
 
-def geojson(parts: Iterable[Annotations], origin: Offset | None) -> Iterator[bytes]:
+def write_geojson(parts: Iterable[Annotations], output: Output) -> Iterator[bytes]:
     """A FeatureCollection in pieces, one feature to a line. The first part declares the classes."""
+    origin = bounds_origin(output.slide) if output.slide else output.origin
+    prepare = partial(for_qupath, slide=output.slide, origin=origin, are_traced=output.are_traced)
     separator = b"\n"
-    for number, part in enumerate(parts):
+    for number, part in enumerate(map_ahead(prepare, parts, 1)):
+        infinite = {"Left out infinite measurements of {}.": count_infinite(part)}
+        output.losses.extend([*part.notes, *sentences(infinite)])
         if not number:
             colors = {name: _color(part, name) for name in part.class_names}
             extras = FileExtras(origin, colors, part.mpp and float(part.mpp))
@@ -37,10 +44,6 @@ def geojson(parts: Iterable[Annotations], origin: Offset | None) -> Iterator[byt
             yield from (separator, encode(feature))
             separator = b",\n"
     yield b"\n]}\n"
-
-
-def geojson_losses(annotations: Annotations) -> list[str]:
-    return sentences({"Left out infinite measurements of {}.": count_infinite(annotations)})
 
 
 def _color(annotations: Annotations, name: str) -> tuple[int, int, int]:

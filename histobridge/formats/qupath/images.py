@@ -26,6 +26,12 @@ _SUFFIXES_WITH_BOUNDS = (".mrxs", ".scn")
 
 DAMAGED = "damaged"
 UNPLACED = "Without the slide, positions count from the corner of its scanned area."
+Size = tuple[int, int]
+
+_OPENSLIDE = "qupath.lib.images.servers.openslide.OpenslideServerBuilder"
+_CHANNELS = {"Red": 0xFF0000, "Green": 0x00FF00, "Blue": 0x0000FF}
+
+log = logging.getLogger(__name__)
 
 
 class _Box(msgspec.Struct):
@@ -151,14 +157,6 @@ class ImageView:
         if slide is None and self.needs_slide:
             return moved.with_notes(UNPLACED)
         return moved
-
-
-Size = tuple[int, int]
-
-_OPENSLIDE = "qupath.lib.images.servers.openslide.OpenslideServerBuilder"
-_CHANNELS = {"Red": 0xFF0000, "Green": 0x00FF00, "Blue": 0x0000FF}
-
-log = logging.getLogger(__name__)
 
 
 def server_builder(slide: SlideInfo, path_map: Mapping[str, str] | None) -> dict[str, Any]:

@@ -24,6 +24,16 @@ WRITES_ITEMS, SERIALIZABLE, EXTERNALIZABLE, BLOCK_MODE, IS_ENUM = 1, 2, 4, 8, 16
 PRIMITIVES = {"B": "b", "C": "H", "D": "d", "F": "f", "I": "i", "J": "q", "S": "h", "Z": "?"}
 """Java's type codes and those of `struct`."""
 
+MAX_CLASS_DEPTH = 64
+
+Converter = Callable[[dict[str, Any], list[Any]], Any]
+"""Makes an object's value from its fields and from the items that it wrote itself."""
+
+_END = object()
+_CUT_SHORT = "it ends early"
+_short, _int, _long = (Struct(code).unpack_from for code in (">H", ">I", ">Q"))
+_TAG_AND_INT = Struct(">BI").pack
+
 
 def decode_text(raw: bytes) -> str:
     """Java's UTF-8 spells zero in two bytes, and an emoji as its two UTF-16 halves."""
@@ -41,16 +51,6 @@ def short_text(text: str) -> bytes:
     """Text after its length, as Java's writeUTF has it."""
     data = encode_text(text)
     return len(data).to_bytes(2) + data
-
-
-MAX_CLASS_DEPTH = 64
-
-Converter = Callable[[dict[str, Any], list[Any]], Any]
-"""Makes an object's value from its fields and from the items that it wrote itself."""
-
-_END = object()
-_CUT_SHORT = "it ends early"
-_short, _int, _long = (Struct(code).unpack_from for code in (">H", ">I", ">Q"))
 
 
 class JavaClass:
@@ -215,9 +215,6 @@ def read_stream(data: bytes, converters: Mapping[str, Converter]) -> list[Any]:
     finally:
         handles.clear()  # the functions above refer to each other, which would keep it all alive
     return top_level
-
-
-_TAG_AND_INT = struct.Struct(">BI").pack
 
 
 @dataclass(frozen=True, eq=False)

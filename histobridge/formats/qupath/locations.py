@@ -31,7 +31,7 @@ def path_text(uri: str) -> str | None:
     """The path in a file URI. None for an image on a server, such as OMERO."""
     if not uri.lower().startswith("file:"):
         return None
-    text = unquote(uri[5:].split("#")[0]).replace("\\", "/")
+    text = unquote(uri[5:].split("#")[0], errors="surrogateescape").replace("\\", "/")
     text = re.sub(r"^//(localhost)?(?=/)", "", text)
     return text[1:] if re.match("/[A-Za-z]:", text) else text
 
@@ -50,7 +50,7 @@ class SlideFinder:
         self._home = Path(_local(project)).parent
         self._saved_home = posixpath.dirname(path_text(saved_uri) or "")
         self._folder = folder
-        # The same `path_map` then works on either side.
+        # Both directions are tried, so that the same `path_map` works on either machine.
         pairs = list((path_map or {}).items())
         self._maps = [(there, here) for here, there in pairs], pairs
         texts = set(filter(None, map(path_text, uris)))

@@ -3,6 +3,7 @@
 import json
 import uuid
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 from itertools import zip_longest
 from pathlib import Path
@@ -17,10 +18,12 @@ import shapely
 from histobridge.annotations import UNCLASSIFIED, Annotations, Color
 from histobridge.classes import unpacked
 from histobridge.errors import Malformed
+from histobridge.formats.frames import bounds_origin
 from histobridge.formats.marks import MISSING_CORE_KEY, from_stored_metadata
 from histobridge.formats.measurements import MeasurementColumns
 from histobridge.formats.parsing import Int32, parsing
 from histobridge.formats.qupath import schemas
+from histobridge.formats.qupath.images import ImageView
 from histobridge.formats.qupath.java import Converter, read_stream, typed
 from histobridge.geometry import (
     Geometries,
@@ -32,6 +35,7 @@ from histobridge.geometry import (
     outlines,
     repaired,
 )
+from histobridge.slides.info import SlideInfo
 from histobridge.support.arrays import batches
 from histobridge.support.text import within_size_limit
 
@@ -69,6 +73,18 @@ _PLANE = tuple[Int32, Int32, Int32]
 _BOXED = ("rectangle", "ellipse", "ruler")
 
 
+def read_qpdata_file(path: Path, slide: SlideInfo | None, _class_from: str) -> Annotations:
+    """A file outside its project, placed by the image that it describes itself."""
+    annotations, builder = read_qpdata(path)
+    view = ImageView.of(builder or {})
+    if builder is None and bounds_origin(slide) != (0, 0):
+        annotations = annotations.with_notes(
+            "Took positions to count from the scanned area, as in QuPath 0.2. "
+            "If an older QuPath drew them and they are off, convert the file with `offset`."
+        )
+    return view.placed(replace(annotations, mpp=view.mpp), slide, path)
+
+
 def read_qpdata(path: Path) -> tuple[Annotations, dict[str, Any] | None]:
     """The objects in QuPath's frame, and the image's description (absent before 0.3)."""
     data = within_size_limit(path).read_bytes()
@@ -93,7 +109,7 @@ class _Objects:
         self.top_level: list[int] | None = None
         self.measurements = MeasurementColumns()
         self.colors: dict[str, Color] = {}
-        # Objects may share a value, but not so often that a small file fills the memory.
+        # A stream can refer to one value many times, so a small file could fill the memory.
         self.allowance = 20 * file_size + 10_000_000
 
     def converters(self) -> dict[str, Converter]:
