@@ -11,6 +11,7 @@ from .formats.convert import convert as convert
 from .formats.qupath import read_project as read_project
 from .masks.conversion import rasterize as rasterize
 from .masks.conversion import vectorize as vectorize
+from .models.card import ModelCard as ModelCard
 from .models.folder import Model as Model
 from .models.folder import load_model as load_model
 from .objects.settings import Cleanup as Cleanup
@@ -26,7 +27,8 @@ from .study.from_qupath import import_qupath as import_qupath
 from .study.from_xml import import_xml as import_xml
 from .study.from_xml import write_layer_table as write_layer_table
 from .study.manifest import open_study as open_study
+from .training.folds import CrossValidation as CrossValidation
 from .training.folds import cross_validate as cross_validate
-from .training.robustness import noise_test as noise_test
-from .training.training import plan as plan
-from .training.training import train as train
+from .training.run import plan as plan
+from .training.run import train as train
+from .training.validation import noise_test as noise_test

@@ -1,6 +1,5 @@
 """The command train."""
 
-import os
 import tomllib
 from pathlib import Path
 from typing import Annotated, Any
@@ -63,25 +62,20 @@ def train_command(
       histobridge train study --from model --minutes 5 --out model-2
       histobridge train study --plan plan.toml
     """
-    shared: dict[str, Any] = {
-        "from_model": from_model,
-        "recipe": recipe,
-        "settings": {key: _value(text) for key, text in options.pairs(changes, "--set").items()},
-        "minutes": minutes,
-        "steps": steps,
-        "mpp": mpp,
-        "seed": seed,
-        "encoder_weights": encoder_weights,
-        "device": device,
-    }
+    settings = {key: _value(text) for key, text in options.pairs(changes, "--set").items()}
+    shared: dict[str, Any] = {"recipe": recipe, "settings": settings, "mpp": mpp, "force": force}
     if plan:
-        print(*histobridge.plan(study, plan, force=force, **shared), sep="\n")
+        print(*histobridge.plan(study, plan, from_model=from_model, **shared), sep="\n")
         print(f"Wrote {plan}. Edit it, then train with --recipe {plan}")
         return
     if out is None:
         raise histobridge.UsageError("Give --out MODEL, or --plan FILE.toml.")
+    shared |= {"minutes": minutes, "steps": steps, "seed": seed, "device": device}
+    shared["encoder_weights"] = encoder_weights
     if folds is not None:
-        result = histobridge.cross_validate(study, out, folds, force=force, **shared)
+        if from_model:
+            raise histobridge.UsageError("Leave out --from: that model may have seen any fold.")
+        result = histobridge.cross_validate(study, out, folds, **shared)
         print(f"Mean and standard deviation over {folds} folds ({result.split}):")
         print_table(
             [
@@ -96,18 +90,20 @@ def train_command(
         )
         print(f"Wrote {out}, with a model for each fold. Leave out --folds to train on all")
         return
-    model = histobridge.train(study, out, force=force, **shared)
-    if os.environ.get("RANK", "0") != "0":  # under torchrun, the first process speaks
+    model = histobridge.train(study, out, from_model=from_model, **shared)
+    from histobridge.training.distributed import rank
+
+    if rank():  # under torchrun, only the first process prints
         return
     validation = model.card.validation
     print(f"Validation ({validation['split']}):")
     print_table([{"class": name, **scores} for name, scores in validation["classes"].items()])
-    if earlier := validation.get("earlier"):
-        print(f"The earlier model, {from_model}, on the same data:")
-        print_table([{"class": name, **scores} for name, scores in earlier.items()])
-        for name, scores in earlier.items():
+    if base := validation.get("earlier"):
+        print(f"The base model, {from_model}, on the same data:")
+        print_table([{"class": name, **scores} for name, scores in base.items()])
+        for name, scores in base.items():
             if (scores["dice"] or 0) > (validation["classes"][name]["dice"] or 0) + 0.01:
-                print(f"The earlier model is better on '{name}'.")
+                print(f"The base model is better on '{name}'.")
     print(f"Wrote {out}, with its plan (recipe.toml). Overlays are in {study / 'validation'}")
 
 

@@ -1,16 +1,20 @@
 """`model.json`: everything about a model except its weights."""
 
+from pathlib import Path
 from typing import Annotated, Any
 
 import msgspec
 
 from histobridge.annotations import Color
+from histobridge.classes import Spellings, class_key, tidy_name
+from histobridge.errors import InputError
 from histobridge.objects.settings import CleanupGroup
 from histobridge.raster.grid import Window
 from histobridge.slides.color import Corrections
 
 FORMAT_VERSION = 1
 ONLY_NETWORK = "model"
+RESTORE_FIX = "Copy the whole model folder again"
 
 Positive = Annotated[int, msgspec.Meta(gt=0)]
 Count = Annotated[int, msgspec.Meta(ge=0)]
@@ -63,7 +67,9 @@ class Multires(msgspec.Struct, frozen=True):
     """By label value. Each of these values has an aggregating network."""
 
 
-class ModelCard(msgspec.Struct, kw_only=True):
+class Pipeline(msgspec.Struct, frozen=True, kw_only=True):
+    """What it takes, besides weights, to get from a slide to objects."""
+
     format_version: int = FORMAT_VERSION
     classes: Annotated[list[str], msgspec.Meta(min_length=1)]
     """Output channel 0 is background, and these follow."""
@@ -81,6 +87,24 @@ class ModelCard(msgspec.Struct, kw_only=True):
     cleanup: list[CleanupGroup] = []
     detections: list[str] = []
     """Classes that are too small and many to be QuPath annotations."""
+
+    @property
+    def channels(self) -> int:
+        return 1 + len(self.classes) + bool(self.boundary)
+
+    @property
+    def needed_networks(self) -> list[str]:
+        if self.multires is None:
+            return [ONLY_NETWORK]
+        return [
+            *map(expert_name, self.multires.factors),
+            *map(aggregator_name, self.multires.weightings),
+        ]
+
+
+class ModelCard(Pipeline, frozen=True, kw_only=True):
+    """A pipeline, with how it was trained and how well it validated."""
+
     recipe: dict[str, Any] = {}
     seed: int = 0
     training: dict[str, Any] = {}
@@ -95,18 +119,32 @@ class ModelCard(msgspec.Struct, kw_only=True):
     int8: bool = False
     """True if there is an int8 graph that validated as well as the float32 one."""
 
-    @property
-    def channels(self) -> int:
-        return 1 + len(self.classes) + bool(self.boundary)
 
-    @property
-    def needed_networks(self) -> list[str]:
-        if self.multires is None:
-            return [ONLY_NETWORK]
-        return [
-            *map(expert_name, self.multires.factors),
-            *map(aggregator_name, self.multires.weightings),
-        ]
+def tidied(card: ModelCard, path: Path) -> ModelCard:
+    """The card with one tidy spelling of each class throughout."""
+    classes = [tidy_name(name) for name in card.classes]
+    if len({class_key(name) for name in classes} - {""}) < len(classes):
+        raise InputError(path, "it names a class twice, or not at all", "Give each its own name")
+    known = Spellings(classes)
+
+    def spelled(name: str) -> str:
+        return known.get(name) or name
+
+    cleanup = [CleanupGroup([*map(spelled, group.classes)], group.steps) for group in card.cleanup]
+    if unknown := {name for group in cleanup for name in group.classes} - set(classes):
+        cause = f"its clean-up names '{min(unknown)}', which is not one of its classes"
+        raise InputError(path, cause, "Spell the class the same way throughout")
+    return msgspec.structs.replace(
+        card,
+        classes=classes,
+        colors={spelled(name): color for name, color in card.colors.items()},
+        cleanup=cleanup,
+        detections=[*map(spelled, card.detections)],
+        validation={
+            key: {spelled(n): row for n, row in table.items()} if isinstance(table, dict) else table
+            for key, table in card.validation.items()
+        },
+    )
 
 
 def expert_name(factor: int) -> str:

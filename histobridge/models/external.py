@@ -1,4 +1,4 @@
-"""An ONNX model that was made elsewhere, described by a small `model.json` of the user's."""
+"""An external model: an ONNX graph made elsewhere, described by a small `model.json`."""
 
 from __future__ import annotations
 
@@ -72,8 +72,6 @@ class ExternalModel:
         classes = description.classes
         if len(classes) > 1 and class_key(classes[0]) == "background":
             description = msgspec.structs.replace(description, classes=classes[1:])
-        if len(set(map(class_key, classes))) < len(classes):
-            raise InputError(path, "it names a class twice", _FIX)
         graphs = files_in(path.parent, [".onnx"])
         graphs = [each for each in graphs if each.stem == ONLY_NETWORK] or graphs
         if len(graphs) != 1:
@@ -100,11 +98,8 @@ class ExternalModel:
             recipe={"name": "onnx"},
         )
 
-    def open_runtime(self) -> _ExternalRuntime:
-        return _ExternalRuntime(self)
 
-
-class _ExternalRuntime:
+class ExternalRuntime:
     """Fits tiles to what the graph takes, and turns its answer into logits with a background."""
 
     tile_scale = 1.0

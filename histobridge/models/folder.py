@@ -6,24 +6,31 @@ import glob
 import hashlib
 import warnings
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from histobridge.errors import InputError, UsageError
-from histobridge.models.card import FORMAT_VERSION, ONLY_NETWORK, ModelCard, NetworkCard
-from histobridge.models.runtimes import OnnxRuntime, Runtime, input_names
+from histobridge.models.card import (
+    FORMAT_VERSION,
+    ONLY_NETWORK,
+    RESTORE_FIX,
+    ModelCard,
+    NetworkCard,
+    tidied,
+)
+from histobridge.models.external import ExternalModel, ExternalRuntime
+from histobridge.models.prediction import Predictor
+from histobridge.models.runtimes import OnnxRuntime, Runtime, choose_device, input_names
 from histobridge.raster.grid import Window
+from histobridge.support.arrays import Array
 from histobridge.support.files import StrPath, digest, require_file, write_bytes
 from histobridge.support.records import read_record
 
 if TYPE_CHECKING:
     import torch
 
-    from histobridge.models.external import ExternalModel
-
 CARD = "model.json"
-RESTORE_FIX = "Copy the whole model folder again"
 
 
 @dataclass
@@ -32,6 +39,17 @@ class Model:
     card: ModelCard
     external: ExternalModel | None = None
     """Set for an ONNX graph that was not made by `train`."""
+
+    def __fspath__(self) -> str:
+        return str(self.folder)
+
+    def __repr__(self) -> str:
+        recipe = self.card.recipe.get("name", "custom")
+        return f"<Model {self.folder}: {', '.join(self.classes)}; {recipe} at {self.mpp:g} µm>"
+
+    def __reduce__(self) -> tuple[type[Model], tuple[object, ...]]:
+        """Open networks are not sent to other processes."""
+        return Model, (self.folder, self.card, self.external)
 
     @property
     def mpp(self) -> float:
@@ -42,6 +60,23 @@ class Model:
         """The classes of output channels 1 onwards. Channel 0 is background."""
         return self.card.classes
 
+    def predict(
+        self, image: Array, *, mpp: float | None = None, device: str = "auto", float32: bool = False
+    ) -> Array:
+        """From H×W×3 bytes of RGB to C×H×W probabilities: the background, then `classes`.
+
+        `mpp` is the image's pixel size, by default the model's. `float32` avoids an int8 graph.
+        """
+        if (device, float32) not in self._predictors:
+            chosen = choose_device("cpu" if self.external else device)
+            runtimes = self.open_runtimes(chosen, int8=not float32)
+            self._predictors[device, float32] = Predictor(self.card, runtimes)
+        return self._predictors[device, float32].on_array(image, self.mpp if mpp is None else mpp)
+
+    @cached_property
+    def _predictors(self) -> dict[tuple[str, bool], Predictor]:
+        return {}
+
     @cached_property
     def network(self) -> torch.nn.Module:
         """From an N×3×H×W batch of RGB in 0 to 1 to logits of the same height and width."""
@@ -50,25 +85,39 @@ class Model:
         return self.load_network(ONLY_NETWORK)
 
     def load_network(self, name: str) -> torch.nn.Module:
+        from safetensors import SafetensorError
+        from safetensors.torch import load_file
+
         from histobridge.models.networks import build_network
 
         if self.external:
-            cause = "it is an ONNX graph from elsewhere, without weights that torch can load"
+            cause = "it is an external model, without weights that torch can load"
             raise InputError(self.folder, cause, "Give a model that `histobridge train` wrote")
-        network = build_network(self.card.networks[name], self.card.normalisation)
-        load_weights(network, self.folder, name)
+        path = require_file(self.folder / f"{name}.safetensors")
+        try:
+            network = build_network(self.card.networks[name], self.card.normalisation)
+            network.load_state_dict(load_file(path))
+        except (SafetensorError, RuntimeError, UsageError) as error:
+            raise InputError(path, f"these are not the weights of {CARD}", RESTORE_FIX) from error
         return network.eval()
 
     def open_runtimes(self, device: str, *, int8: bool = True) -> dict[str, Runtime]:
         """ONNX Runtime on a CPU, with the int8 graph if the model has one, and torch on a GPU."""
         if self.external:
-            return {ONLY_NETWORK: self.external.open_runtime()}
+            return {ONLY_NETWORK: ExternalRuntime(self.external)}
         names = self.card.needed_networks
         if device == "cpu":
-            return {name: OnnxRuntime(self.graph(name, int8=int8)) for name in names}
-        from histobridge.models.torch_runtime import TorchRuntime
+            return {name: self._open_graph(name, int8) for name in names}
+        from histobridge.models.torch_runtime import torch_runtimes
 
-        return {name: TorchRuntime(self.load_network(name), device) for name in names}
+        return torch_runtimes({name: self.load_network(name) for name in names}, device)
+
+    def _open_graph(self, name: str, int8: bool) -> OnnxRuntime:
+        runtime = OnnxRuntime(path := self.graph(name, int8=int8))
+        stated = [size for size in runtime.output.shape[1:2] if isinstance(size, int)]
+        if stated and stated != [self.card.networks[name].outputs]:
+            raise InputError(path, f"this is not the graph of {CARD}", RESTORE_FIX)
+        return runtime
 
     def graph(self, name: str, *, int8: bool = False) -> Path:
         return require_file(self.folder / graph_name(name, int8=int8 and self.card.int8))
@@ -80,42 +129,36 @@ class Model:
         else:
             graphs = [*map(self.graph, self.card.needed_networks)]
             graphs += [self.graph(ONLY_NETWORK, int8=True)] if self.card.int8 else []
-        files = [self.folder / CARD, *graphs]
-        return hashlib.sha256("".join(map(digest, files)).encode()).hexdigest()[:32]
+        digests = [digest(require_file(self.folder / CARD))]
+        for path, stat in zip(graphs, map(Path.stat, graphs), strict=True):
+            version = stat.st_ino, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns
+            digests.append(_digest_of_version(path, version))
+        return hashlib.sha256("".join(digests).encode()).hexdigest()[:32]
+
+
+@lru_cache(1024)
+def _digest_of_version(path: Path, version: tuple[int, ...]) -> str:
+    return digest(path)
 
 
 def graph_name(network: str, *, int8: bool = False) -> str:
     return f"{network}.int8.onnx" if int8 else f"{network}.onnx"
 
 
-def load_model(folder: StrPath) -> Model:
+def load_model(folder: StrPath | Model) -> Model:
     """Open a model folder. torch is imported only if `.network` is used."""
-    folder = Path(folder)
-    folder = folder.parent if folder.name == CARD else folder
-    if (folder / CARD).is_file() and b'"networks"' not in (folder / CARD).read_bytes():
-        from histobridge.models.external import ExternalModel
-
-        external = ExternalModel.read(folder / CARD)
-        return Model(folder, external.card(), external)
-    card = read_record(folder / CARD, ModelCard, FORMAT_VERSION, "train")
-    named = {name for group in card.cleanup for name in group.classes}
-    if unknown := named - set(card.classes):
-        cause = f"its clean-up names '{min(unknown)}', which is not one of its classes"
-        raise InputError(folder / CARD, cause, "Spell the class the same way throughout")
+    if isinstance(folder, Model):
+        return folder
+    path = Path(folder) if Path(folder).name == CARD else Path(folder, CARD)
+    if path.is_file() and b'"networks"' not in require_file(path).read_bytes():
+        external = ExternalModel.read(path)
+        return Model(path.parent, tidied(external.card(), path), external)
+    card = tidied(read_record(path, ModelCard, FORMAT_VERSION, "train"), path)
     if missing := set(card.needed_networks) - set(card.networks):
-        raise InputError(folder / CARD, f"it lacks the network '{min(missing)}'", RESTORE_FIX)
-    return Model(folder, card)
-
-
-def load_weights(network: torch.nn.Module, folder: Path, name: str) -> None:
-    from safetensors import SafetensorError
-    from safetensors.torch import load_file
-
-    path = require_file(folder / f"{name}.safetensors")
-    try:
-        network.load_state_dict(load_file(path))
-    except (SafetensorError, RuntimeError) as error:
-        raise InputError(path, f"these are not the weights of {CARD}", RESTORE_FIX) from error
+        raise InputError(path, f"it lacks the network '{min(missing)}'", RESTORE_FIX)
+    if card.networks[card.needed_networks[0]].outputs != card.channels:
+        raise InputError(path, "its classes do not match its network's outputs", RESTORE_FIX)
+    return Model(path.parent, card)
 
 
 def save_network(network: torch.nn.Module, card: NetworkCard, folder: Path, name: str) -> None:

@@ -7,16 +7,21 @@ import math
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import accumulate
 from pathlib import Path
+from typing import Generic, TypeVar
 
+import cv2
 import numpy as np
+import shapely
 
+from histobridge.errors import UsageError
 from histobridge.geometry import Geometries
 from histobridge.models.card import (
     ONLY_NETWORK,
-    ModelCard,
     NetworkCard,
+    Pipeline,
     aggregator_name,
     expert_name,
 )
@@ -32,12 +37,20 @@ from histobridge.raster.grid import Grid, Raster, Window
 from histobridge.raster.rasterize import PolygonRaster, touched_pixels
 from histobridge.raster.tiles import Cached, TileCache, TileStore, fit_tiles
 from histobridge.slides.color import CorrectedSlide
+from histobridge.slides.info import SlideInfo
+from histobridge.slides.readers import Level, StoredImage
+from histobridge.slides.slide import Slide
+from histobridge.slides.tissue import find_tissue
 from histobridge.support.arrays import Array
 from histobridge.support.parallel import map_ahead
 from histobridge.support.progress import progress
 
 # Tiles are fitted to the tissue in steps of this many pixels, or of the network's stride.
 _CELL = 32
+
+Card = TypeVar("Card", bound=Pipeline)
+Encode = Callable[[Array, Array], Array | None]
+"""Turns a tile's logits, and the mask of the wanted area, into what is stored."""
 
 log = logging.getLogger(__name__)
 
@@ -51,8 +64,8 @@ class Tiling:
 
 
 @dataclass(frozen=True)
-class Predictor:
-    card: ModelCard
+class Predictor(Generic[Card]):
+    card: Card
     runtimes: Mapping[str, Runtime]
     tiling: Tiling = field(default_factory=Tiling)
     unfinished: Path | None = None
@@ -60,16 +73,33 @@ class Predictor:
 
     def probabilities(self, slide: CorrectedSlide, area: Geometries) -> TileStore:
         """A byte for each channel after the background, where all are 0. Close it after use."""
+        encode = _winners if self.card.multires else foreground_probabilities
+        return self._predicted(slide, area, encode, np.zeros(self.card.channels - 1, np.uint8))
+
+    def on_array(self, image: Array, mpp: float) -> Array:
+        """The probabilities of the background and the classes at every pixel of an image."""
+        slide, card = _as_slide(image, mpp), self.card
+        height, width = slide.info.height, slide.info.width
+        tissue = find_tissue(slide) if card.corrections.color_target else np.empty(0, object)
+        with self._predicted(
+            CorrectedSlide(slide, tissue, card.corrections),
+            np.array([shapely.box(0, 0, width, height)]),
+            partial(_class_probabilities, boundary=card.boundary),
+            np.zeros(1 + len(card.classes), np.float32),
+        ) as store:
+            channels, (fx, fy) = np.moveaxis(store.read(store.grid.window), 2, 0), store.grid.scale
+        return np.stack([cv2.resize(c, None, fx=fx, fy=fy)[:height, :width] for c in channels])
+
+    def _predicted(
+        self, slide: CorrectedSlide, area: Geometries, encode: Encode, fill: Array
+    ) -> TileStore:
         card, grid = self.card, slide.slide.working_grid(self.card.mpp)
-        store = self._store("result", grid, card.channels - 1)
         with ExitStack() as on_failure, ExitStack() as experts_stores:
-            on_failure.enter_context(store)
+            store = on_failure.enter_context(self._store("result", grid, fill))
             if card.multires is None:
                 network, runtime = card.networks[ONLY_NETWORK], self.runtimes[ONLY_NETWORK]
-                views = [
-                    slide.view(grid.coarser(f)) for f in (1, *(f for f, _ in network.contexts))
-                ]
-                encode = foreground_probabilities
+                factors = [1, *(factor for factor, _ in network.contexts)]
+                views = [slide.view(grid.coarser(factor)) for factor in factors]
             else:
                 factors, weightings = card.multires.factors, card.multires.weightings
                 experts = self.structures(slide, area, factors, experts_stores, TileCache())
@@ -77,7 +107,7 @@ class Predictor:
                 names = [aggregator_name(value) for value in weightings]
                 network = card.networks[names[0]]
                 runtime = _Aggregators([self.runtimes[name] for name in names])
-                views, encode = [WithMaps(grid, slide.view(grid), maps, slice(None))], _winners
+                views = [WithMaps(grid, slide.view(grid), maps, slice(None))]
             predict(views, area, network, runtime, self.tiling, encode, store)
             on_failure.pop_all()
         return store
@@ -95,7 +125,7 @@ class Predictor:
         finest = slide.slide.working_grid(self.card.mpp)
         for factor in factors:
             name, grid = expert_name(factor), finest.coarser(factor)
-            store = stack.enter_context(self._store(name, grid, 2))
+            store = stack.enter_context(self._store(name, grid, np.zeros(2, np.uint8)))
             network, runtime = self.card.networks[name], self.runtimes[name]
             predict(
                 [slide.view(grid)], area, network, runtime, self.tiling, confident_pixels, store
@@ -103,9 +133,20 @@ class Predictor:
             experts.append(Cached(Structures(store), cache, store, 512))
         return experts
 
-    def _store(self, name: str, grid: Grid, channels: int) -> TileStore:
+    def _store(self, name: str, grid: Grid, fill: Array) -> TileStore:
         path = self.unfinished and self.unfinished / f"{name}.tiles"
-        return TileStore(grid, np.zeros(channels, np.uint8), path)
+        return TileStore(grid, fill, path)
+
+
+def _as_slide(image: Array, mpp: float) -> Slide:
+    image = np.asarray(image)
+    if image.shape[2:] != (3,) or image.dtype != np.uint8 or not image.size:
+        raise UsageError(f"`image` takes H×W×3 RGB as uint8, not {image.shape} as {image.dtype}.")
+    if not 0.01 <= mpp <= 1000:
+        raise UsageError(f"`mpp` is in µm per pixel, from 0.01 to 1000: not {mpp}.")
+    name, size = Path("image"), (image.shape[1], image.shape[0])
+    level = Level(name, *size, (1, 1), size, lambda _: np.ascontiguousarray(image))
+    return Slide(SlideInfo(name, *size, mpp), StoredImage([level], image.dtype, 3), TileCache())
 
 
 class _Aggregators:
@@ -122,6 +163,19 @@ class _Aggregators:
         return np.stack(odds if len(odds) > 1 else [np.zeros_like(odds[0]), *odds])
 
 
+def _class_probabilities(logits: Array, _: Array, boundary: int) -> Array:
+    """A boundary belongs to an object, so the classes share its probability."""
+    found = _softmax(logits)
+    if boundary:
+        found[1:-1] += found[-1] * _softmax(logits[1:-1])
+    return np.moveaxis(found[:-1] if boundary else found, 0, 2)
+
+
+def _softmax(logits: Array) -> Array:
+    odds = np.exp(logits - logits.max(axis=0), dtype=np.float32)
+    return odds / odds.sum(axis=0)
+
+
 def _winners(logits: Array, allowed: Array) -> Array:
     labels, best = most_probable(logits)
     byte = ((best * 255 + 0.5) * allowed).astype(np.uint8)
@@ -134,13 +188,12 @@ def predict(
     network: NetworkCard,
     runtime: Runtime,
     tiling: Tiling,
-    encode: Callable[[Array, Array], Array | None],
+    encode: Encode,
     store: TileStore,
 ) -> None:
     """Fill `store` inside `area`, which is in slide pixels, except where it is finished.
 
-    `views` are the network's image and then its contexts. `encode` turns logits, and the mask
-    of the area, into what is stored.
+    `views` are the network's image and then its contexts.
     """
     grid = views[0].grid
     cell = math.lcm(_CELL, network.stride)
@@ -156,7 +209,7 @@ def predict(
     if store.finished:
         log.info("Continuing after %d of %d tiles.", len(store.finished), len(tiles))
     tiles = [tile for tile in tiles if tile not in store.finished]
-    # With the large ones first, no core is left alone with a large one at the end.
+    # Large tiles go first, so that the cores finish at about the same time.
     tiles.sort(key=lambda tile: tile.area < (longest * cell) ** 2 / 2)
     inside = PolygonRaster(area, 1, grid)
 
@@ -192,7 +245,7 @@ def foreground_probabilities(logits: Array, allowed: Array) -> Array | None:
     count = np.count_nonzero(candidates)
     if not count:
         return None
-    # Picking pixels out pays only while they are few.
+    # Indexing is faster than the whole tile only when the candidates are few.
     chosen = np.flatnonzero(candidates) if count < candidates.size / 4 else slice(None)
     odds = logits.reshape(len(logits), -1)[:, chosen]
     odds = np.exp(odds - odds.max(axis=0))

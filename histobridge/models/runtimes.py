@@ -15,8 +15,14 @@ from typing import Any, Protocol
 import numpy as np
 
 from histobridge.errors import HistobridgeError, InputError, UsageError
+from histobridge.models.card import RESTORE_FIX
 from histobridge.support.arrays import Array
 from histobridge.support.parallel import core_count
+
+# One tile per core is fastest, but each takes its own memory. More cores share the tiles.
+_MOST_TILES_AT_ONCE = 3
+
+log = logging.getLogger(__name__)
 
 
 class Runtime(Protocol):
@@ -32,9 +38,6 @@ class Runtime(Protocol):
 class TileTooLargeError(HistobridgeError):
     def __str__(self) -> str:
         return 'Even the smallest tile does not fit the GPU\'s memory. Use `device="cpu"`.'
-
-
-log = logging.getLogger(__name__)
 
 
 def choose_device(request: str = "auto") -> str:
@@ -71,10 +74,6 @@ def _driver_sees_gpu() -> bool:
     )
 
 
-# One tile per core is fastest, but each takes its own memory. More cores share the tiles.
-_MOST_TILES_AT_ONCE = 3
-
-
 class OnnxRuntime:
     tile_scale = 1.0
 
@@ -96,11 +95,11 @@ class OnnxRuntime:
                 for _ in range(self.workers if options.intra_op_num_threads > 1 else 1)
             ]
         except Exception as error:  # its exception classes share no base of their own
-            fix = "Copy the whole model folder again"
-            raise InputError(graph, "this is not a whole ONNX graph", fix) from error
+            raise InputError(graph, "this is not a whole ONNX graph", RESTORE_FIX) from error
         for session in islice(cycle(sessions), self.workers):
             self._idle.put(session)
         self.inputs = {each.name: each for each in sessions[0].get_inputs()}
+        self.output = sessions[0].get_outputs()[0]
 
     def logits(self, image: Array, *contexts: Array) -> Array:
         feed = graph_inputs([view[None] for view in (image, *contexts)])
@@ -133,7 +132,7 @@ def import_onnxruntime() -> Any:
     import onnxruntime
 
     onnxruntime.disable_telemetry_events()
-    # One arena for all networks: each would otherwise keep its own peak for good.
+    # All networks share one arena. Otherwise each would hold on to its own peak of memory.
     kind, memory = onnxruntime.OrtAllocatorType.ORT_ARENA_ALLOCATOR, onnxruntime.OrtMemType.DEFAULT
     arena = onnxruntime.OrtArenaCfg({})
     onnxruntime.create_and_register_allocator(
@@ -143,7 +142,10 @@ def import_onnxruntime() -> Any:
 
 
 def quantise(graph: Path, out: Path, batches: Iterable[list[Array]]) -> None:
-    """The batches, each an image and its contexts, set the range of every layer's output."""
+    """Write an int8 copy of a graph, which runs nearly twice as fast on a CPU.
+
+    The batches, each an image and its contexts, set the range of every layer's output.
+    """
     import_onnxruntime()
     import onnx
     from onnxruntime.quantization import QuantType, quantize_static
@@ -152,7 +154,7 @@ def quantise(graph: Path, out: Path, batches: Iterable[list[Array]]) -> None:
     model = onnx.load(graph)
     # The last layer and what follows stay in float32, or outlines would move in coarse steps.
     last = max(row for row, node in enumerate(model.graph.node) if node.op_type == "Conv")
-    # It gives advice through the root logger, which would set itself up to print everything.
+    # The quantiser logs to the root logger, which prints everything unless it has a handler.
     logging.root.addHandler(silence := logging.NullHandler())
     try:
         quantize_static(

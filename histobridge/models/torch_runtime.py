@@ -1,12 +1,13 @@
 """Running a network on tiles with torch: in batches and in mixed precision on a GPU."""
 
 import threading
+from collections.abc import Mapping
 from concurrent.futures import Future
 
 import numpy as np
 import torch
 
-from histobridge.models.runtimes import TileTooLargeError
+from histobridge.models.runtimes import Runtime, TileTooLargeError
 from histobridge.support.arrays import Array
 from histobridge.support.parallel import core_count
 
@@ -54,6 +55,10 @@ class TorchRuntime:
         with torch.inference_mode(), mixed_precision(self._device):
             logits = self._network(*(to_batch(torch.from_numpy(x), self._device) for x in inputs))
             return logits.float().contiguous().cpu().numpy()
+
+
+def torch_runtimes(networks: Mapping[str, torch.nn.Module], device: str) -> dict[str, Runtime]:
+    return {name: TorchRuntime(network, device) for name, network in networks.items()}
 
 
 def to_batch(pixels: torch.Tensor, device: torch.device) -> torch.Tensor:

@@ -15,7 +15,7 @@ from histobridge.objects.cleanup import clean
 from histobridge.objects.settings import Cleanup, CleanupGroup
 from histobridge.raster.grid import Grid, Raster, Window, is_uniform, uniform
 from histobridge.raster.rasterize import PolygonRaster, numbered
-from histobridge.raster.trace import TILE, reading_order, trace
+from histobridge.raster.trace import TILE, Runs, reading_order, trace
 from histobridge.support.arrays import Array
 from histobridge.support.parallel import map_ahead
 
@@ -60,7 +60,7 @@ def extract_objects(
     boundary: int = 0,
     tile: int = TILE,
 ) -> Objects:
-    """With `boundary`, a last channel marks rims of that width, which keep neighbours apart."""
+    """With `boundary`, a last channel marks edges of that width, which keep neighbours apart."""
     grid = probabilities.grid
     regions, values = trace(MostProbable(probabilities), tile)
     groups = [
@@ -145,18 +145,15 @@ def _probability_sums(polygons: Geometries, source: Raster, channels: int, tile:
     painted = numbered(polygons, Grid(source.grid.width, source.grid.height))
 
     def tile_sums(window: Window) -> tuple[Array, Array]:
-        numbers = painted.read(window)
-        if is_uniform(numbers) and not numbers[0, 0]:
-            return np.empty(0, int), np.empty((0, channels))
-        # Runs of one object along a row are summed first, which leaves little to sort.
-        flat = numbers.ravel()
-        starts = np.append(0, np.flatnonzero(flat[1:] != flat[:-1]) + 1)
-        inside = flat[starts] > 0
-        present, local = np.unique(flat[starts][inside], return_inverse=True)
+        runs = Runs.of(painted.read(window))
+        present, local = np.unique(runs.value, return_inverse=True)
+        if not len(present):
+            return present, np.empty((0, channels))
+        # Summing each run along its row first leaves little to group by object.
+        edges = (runs.y * window.width + [runs.left, runs.right]).T.ravel()
+        edges = edges[edges < window.area]
         channel_sums = [
-            np.bincount(
-                local, np.add.reduceat(each.ravel(), starts, dtype=np.uint32)[inside], len(present)
-            )
+            np.bincount(local, np.add.reduceat(each.ravel(), edges, dtype=np.uint32)[::2])
             for each in np.moveaxis(source.read(window), 2, 0)
         ]
         return present - 1, np.stack(channel_sums, axis=1)
@@ -167,7 +164,7 @@ def _probability_sums(polygons: Geometries, source: Raster, channels: int, tile:
     return sums
 
 
-# A rim that the network only suspects still dents the probability of the core around it.
+# Even a faint boundary lowers the probability of the core around it to less than this.
 _SURE = 0.8
 # Sure parts that cover less of a core than this do not say where it should be divided.
 _LEAST_COVER = 0.4

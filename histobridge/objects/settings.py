@@ -5,7 +5,7 @@ from typing import Annotated
 
 import msgspec
 
-from histobridge.classes import class_key
+from histobridge.classes import Spellings
 from histobridge.errors import UsageError
 
 Size = Annotated[float, msgspec.Meta(ge=0, le=1e12)]
@@ -73,10 +73,7 @@ class CleanupRequest(msgspec.Struct, frozen=True):
             return list(default)
         if self.preset and self.preset.lower() not in PRESETS:
             raise UsageError(f"`cleanup` takes {' or '.join(PRESETS)}, not '{self.preset}'.")
-        by_key = {class_key(name): name for name in classes}
-        if unknown := [name for name in self.classes if class_key(name) not in by_key]:
-            raise UsageError(f"`cleanup_class` '{unknown[0]}' is not one of {', '.join(classes)}.")
-        chosen = {by_key[class_key(name)] for name in self.classes} or set(classes)
+        chosen = set(Spellings(classes).chosen(self.classes, "cleanup_class") or classes)
         others = [
             CleanupGroup(rest, group.steps)
             for group in default

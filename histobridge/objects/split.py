@@ -50,11 +50,10 @@ def split(
         return [polygon]
     mask = _pixels(np.array([polygon]), 1, window)
     points = np.argwhere(mask).astype(float)
-    samples = points[:: len(points) // _MAX_SAMPLES + 1]
 
     def cut(count: int) -> Geometries:
         labels = np.zeros(mask.shape, np.uint8)
-        labels[mask > 0] = _nearest(points, _cluster(samples, count)) + 1
+        labels[mask > 0] = _clusters(points, count) + 1
         return trace_array(_connected(labels), window.x, window.y)[0]
 
     if not at_waists:
@@ -119,24 +118,15 @@ def _joined_except_at_waists(
     return settled
 
 
-def _nearest(points: Array, centres: Array) -> Array:
-    return ((centres**2).sum(axis=1) - 2 * points @ centres.T).argmin(axis=1)
+def _clusters(points: Array, count: int) -> Array:
+    """Each point's cluster. K-means starts from points far apart, so that chance plays no part."""
+    from scipy.cluster.vq import kmeans, vq
 
-
-def _cluster(points: Array, count: int) -> Array:
-    """Lloyd's algorithm from points as far apart as possible, so that chance plays no part."""
-    seeds = [points.mean(axis=0)]
-    for index in range(count):
-        distance = np.min([((points - seed) ** 2).sum(axis=1) for seed in seeds], axis=0)
-        seeds = [*seeds[index == 0 :], points[distance.argmax()]]
-    centres = np.array(seeds)
-    for _ in range(100):
-        nearest = _nearest(points, centres)
-        moved = np.array([points[nearest == each].mean(axis=0) for each in np.unique(nearest)])
-        if np.array_equal(moved, centres):
-            break
-        centres = moved
-    return centres
+    samples = points[:: len(points) // _MAX_SAMPLES + 1]
+    seeds = samples[[vq(samples, samples.mean(axis=0, keepdims=True))[1].argmax()]]
+    while len(seeds) < count:
+        seeds = np.vstack([seeds, samples[vq(samples, seeds)[1].argmax()]])
+    return vq(points, kmeans(samples, seeds, thresh=0)[0])[0]
 
 
 def _connected(labels: Array) -> Array:

@@ -1,25 +1,31 @@
-"""The training loop. Its schedule fits itself to a number of steps or to a deadline."""
+"""The training loop of one network, with checkpoints from which it continues."""
 
 import logging
+import signal
+import threading
 import time
-from collections.abc import Callable
-from contextlib import closing
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
 from itertools import count
+from pathlib import Path
 from typing import Generic, TypeVar
 
+import msgspec
 import torch
+from safetensors import SafetensorError, safe_open
+from safetensors.torch import save
 
+from histobridge.errors import InputError
+from histobridge.models.card import NetworkCard
+from histobridge.models.networks import Network
+from histobridge.support.files import write_bytes
 from histobridge.support.parallel import core_count, map_ahead
 from histobridge.support.progress import progress
-from histobridge.training import team
-from histobridge.training.checkpoints import State
-from histobridge.training.interruption import deferred_interrupt
-from histobridge.training.job import Job
-from histobridge.training.losses import Loss
-from histobridge.training.recipe import Recipe
-from histobridge.training.sampling import Sampler
-from histobridge.training.stepping import Stepper
+from histobridge.training import distributed
+from histobridge.training.optimiser import Loss, Stepper
+from histobridge.training.patches import Sampler
+from histobridge.training.recipe import Recipe, Request
 
 # Together, validations may look at this share of the pixels that training does.
 _VALIDATION_SHARE = 0.2
@@ -43,75 +49,100 @@ class Length:
 
 @dataclass
 class Verdict:
-    merit: float
+    score: float
     dice: float | None
     f1: float | None
     noise: float = field(default=0, kw_only=True)
-    """How far the merit can differ by chance."""
+    """How far the score can differ by chance."""
 
 
 Result = TypeVar("Result", bound=Verdict)
+Weights = dict[str, torch.Tensor]
 
 
-class Fit(Generic[Result]):
-    """The training of one of a job's networks, from its checkpoint if it has one.
+@dataclass
+class History:
+    losses: list[float] = field(default_factory=list)
+    validations: list[tuple[int, float | None, float | None]] = field(default_factory=list)
+    """Step, mean Dice and mean object F1."""
+    best_step: int = 0
+    best_score: float | None = None
+    done: float = 0
+    """The share of the schedule that lies behind."""
+    validation_pixels: float = 0
+    network_share: float = 0
+    """The share of the steps' time that was spent in the network."""
 
-    `validate` is told how many pixels it may look at.
-    """
+
+@dataclass
+class Learner:
+    """A network, with where its first weights came from and how its training has gone."""
+
+    name: str
+    network: Network
+    card: NetworkCard
+    origin: str
+    history: History = field(default_factory=History)
+    was_asked_to_stop: bool = False
+
+
+class Loop(Generic[Result]):
+    """`validate` is told how many pixels it may look at."""
 
     def __init__(
         self,
-        job: Job,
-        name: str,
+        learner: Learner,
+        request: Request,
         recipe: Recipe,
-        loss_of: Loss,
         validate: Callable[[float], Result],
+        checkpoints: Path,
     ) -> None:
-        self._job, self._name, self._recipe, self._validate = job, name, recipe, validate
-        self._stepper = Stepper(job.networks[name], recipe.optimiser, loss_of, job.device)
-        self._state = State(job.networks[name], self._stepper.optimiser)
-        job.checkpoints.restore(name, self._state)
-        self.history = job.histories[name] = self._state.history
+        self._learner, self._recipe, self._validate = learner, recipe, validate
+        self._seed, self._device = request.seed, torch.device(request.device)
+        self._checkpoint = checkpoints / f"{learner.name}.safetensors"
         self._best: Result | None = None
-        self.was_asked_to_stop = False
+        self._best_weights: Weights = {}
 
-    def run(self, sampler: Sampler, length: Length) -> None:
+    def run(self, sampler: Sampler, loss_of: Loss, length: Length) -> None:
         """Leave the network with the weights that validated best.
 
-        After Ctrl-C it has the best so far, and `history.done` is below 1.
+        After Ctrl-C it has the best so far, and its history's `done` is below 1.
         """
-        history, state = self.history, self._state
-        if history.done == 1:
-            log.info("%s was finished by the interrupted run.", self._name)
+        learner = self._learner
+        stepper = Stepper(learner.network, self._recipe.optimiser, loss_of, self._device)
+        if self._checkpoint.exists():
+            self._restore(stepper.optimiser)
+        if learner.history.done == 1:
+            log.info("%s was finished by the interrupted run.", learner.name)
         else:
-            if history.done:
-                log.info("Continuing the interrupted run after step %d.", len(history.losses))
-            self._train(sampler, length)
-            self._save()
-        if history.done < 1:
+            if steps := len(learner.history.losses):
+                log.info("Continuing the interrupted run after step %d.", steps)
+            self._train(stepper, sampler, length)
+            self._save(stepper.optimiser)
+        if learner.history.done < 1:
             log.info("Stopping with the best weights so far. Ctrl-C again stops at once.")
             self._check()
-        state.network.load_state_dict(state.best_weights)
-        team.share_weights(state.network)
+        learner.network.load_state_dict(self._best_weights)
+        distributed.share_weights(learner.network)
 
     def best(self) -> Result:
         """The validation of the weights that `run` left."""
-        return self._best or self._validate(self.history.validation_pixels)
+        return self._best or self._validate(self._learner.history.validation_pixels)
 
-    def _train(self, sampler: Sampler, length: Length) -> None:
-        history, recipe, device = self.history, self._recipe, self._job.device
+    def _train(self, stepper: Stepper, sampler: Sampler, length: Length) -> None:
+        history, recipe, device = self._learner.history, self._recipe, self._device
         first, behind = len(history.losses), history.done
         started = saved = time.monotonic()
         in_network = in_validation = reserve = 0.0
         # With few cores, threads that make batches would only take them from the network.
         workers = min(core_count(), 8) if device.type == "cuda" else core_count() // 8
-        numbers = count(first * team.size() + team.rank(), team.size())
+        numbers = count(first * distributed.size() + distributed.rank(), distributed.size())
         batches = closing(map_ahead(sampler.batch, numbers, workers))
-        with deferred_interrupt() as asked, progress("Training", 1) as update, batches as stream:
+        with _deferred_interrupt() as asked, progress("Training", 1) as update, batches as stream:
             for step, batch in enumerate(stream, first + 1):
                 step_started = time.monotonic()
-                torch.manual_seed(self._job.card.seed + step)  # for dropout, also after resuming
-                history.losses.append(self._stepper.step(batch, step, history.done))
+                torch.manual_seed(self._seed + step)  # for dropout, also after resuming
+                history.losses.append(stepper.step(batch, step, history.done))
                 now = time.monotonic()
                 in_network += now - step_started
                 history.network_share = in_network / max(now - started - in_validation, 1e-9)
@@ -126,7 +157,9 @@ class Fit(Generic[Result]):
                 has_time = not length.deadline or (
                     in_validation < _MOST_TIME_VALIDATING * (now - started)
                 )
-                done, is_affordable, must_stop = team.agreed(min(done, 1), has_time, asked.is_set())
+                done, is_affordable, must_stop = distributed.broadcast(
+                    min(done, 1), has_time, asked.is_set()
+                )
                 is_due = _validations_due(recipe, done) > _validations_due(recipe, history.done)
                 history.done = done
                 update(done)
@@ -138,39 +171,90 @@ class Fit(Generic[Result]):
                     stale = sum(at > history.best_step for at, _, _ in history.validations)
                     history.done = 1 if stale == recipe.patience else done
                 if history.done == 1 or must_stop:
-                    self.was_asked_to_stop = bool(team.agreed(asked.is_set())[0])
+                    (is_asked,) = distributed.broadcast(asked.is_set())
+                    self._learner.was_asked_to_stop = bool(is_asked)
                     return
                 if now - saved > _SECONDS_BETWEEN_CHECKPOINTS:
-                    self._save()
+                    self._save(stepper.optimiser)
                     saved = now
 
     def _check(self) -> None:
         """Validate the present weights, and keep them if they are the best."""
-        history, recipe, step = self.history, self._recipe, len(self.history.losses)
+        network, history, recipe = self._learner.network.eval(), self._learner.history, self._recipe
+        step = len(history.losses)
         in_all = step / history.done * recipe.batch * recipe.patch**2
         history.validation_pixels = (
             history.validation_pixels or in_all * _VALIDATION_SHARE / recipe.validations
         )
-        team.share_weights(self._state.network.eval())
         latest = self._validate(history.validation_pixels)
         history.validations.append((step, latest.dice, latest.f1))
         objects = "" if latest.f1 is None else f", object F1 {latest.f1:.3f}"
         log.info("Step %d: validation Dice %.3f%s", step, latest.dice or 0, objects)
-        merit, noise = team.agreed(latest.merit, latest.noise)
-        highest = history.best_merit = (
-            merit if history.best_merit is None else max(merit, history.best_merit)
+        score, noise = distributed.broadcast(latest.score, latest.noise)
+        highest = history.best_score = (
+            score if history.best_score is None else max(score, history.best_score)
         )
-        # Longer training gives better weights, unless validation can tell otherwise.
-        if merit >= highest - noise * (recipe.patience is None):
+        # Later weights are usually better, so they win unless they score clearly worse.
+        if score >= highest - noise * (recipe.patience is None):
             self._best, history.best_step = latest, step
-            weights = self._state.network.state_dict()
-            self._state.best_weights = {name: value.clone() for name, value in weights.items()}
+            self._best_weights = {key: each.clone() for key, each in network.state_dict().items()}
 
-    def _save(self) -> None:
-        if not team.rank():
-            self._job.checkpoints.save(self._name, self._state)
+    def _save(self, optimiser: torch.optim.Optimizer) -> None:
+        if distributed.rank():
+            return
+        tables = {"network": self._learner.network.state_dict(), "best": self._best_weights}
+        tables |= {f"optimiser.{n}": each for n, each in optimiser.state_dict()["state"].items()}
+        tensors = {
+            f"{table}.{key}": value.cpu().contiguous()
+            for table, values in tables.items()
+            for key, value in values.items()
+        }
+        history = msgspec.json.encode(self._learner.history).decode()
+        write_bytes(self._checkpoint, save(tensors, {"history": history}))
+
+    def _restore(self, optimiser: torch.optim.Optimizer) -> None:
+        tables: dict[str, Weights] = {"network": {}, "best": self._best_weights, "optimiser": {}}
+        try:
+            with safe_open(self._checkpoint, "pt") as file:
+                history = msgspec.json.decode(file.metadata()["history"], type=History)
+                for key in file.keys():  # noqa: SIM118 (not a dict)
+                    table, _, rest = key.partition(".")
+                    tables[table][rest] = file.get_tensor(key).clone()
+        except (SafetensorError, msgspec.DecodeError) as error:
+            raise InputError(self._checkpoint, "this checkpoint is damaged", "Delete it") from error
+        self._learner.history = history
+        self._learner.network.load_state_dict(tables["network"])
+        parameters = [p for group in optimiser.param_groups for p in group["params"]]
+        stored = optimiser.state_dict()
+        for key, value in tables["optimiser"].items():
+            number, _, moment = key.partition(".")
+            # A fused optimiser needs each moment to have the memory layout of its parameter.
+            if value.ndim:
+                value = torch.empty_like(parameters[int(number)]).copy_(value)
+            stored["state"].setdefault(int(number), {})[moment] = value
+        optimiser.load_state_dict(stored)
 
 
 def _validations_due(recipe: Recipe, done: float) -> int:
-    # Under a cosine schedule the best weights come late, so that is where to look.
+    # Under a cosine schedule the best weights come late, so most validations do too.
     return int(recipe.validations * (done**4 if recipe.optimiser.schedule == "cosine" else done))
+
+
+@contextmanager
+def _deferred_interrupt() -> Iterator[threading.Event]:
+    """The event is set by the first Ctrl-C or SIGTERM. A second Ctrl-C interrupts at once."""
+    asked = threading.Event()
+
+    def note(number: int, _: object) -> None:
+        if asked.is_set() and number == signal.SIGINT:
+            raise KeyboardInterrupt
+        asked.set()
+
+    is_main = threading.current_thread() is threading.main_thread()
+    numbers = (signal.SIGINT, signal.SIGTERM) if is_main else ()
+    handlers = {number: signal.signal(number, note) for number in numbers}
+    try:
+        yield asked
+    finally:
+        for number, handler in handlers.items():
+            signal.signal(number, handler)

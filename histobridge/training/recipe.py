@@ -1,14 +1,19 @@
 """Recipes: a method's settings, as TOML."""
 
 import copy
+import hashlib
+import math
 from collections.abc import Mapping
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import msgspec
+from msgspec.structs import replace
 
 from histobridge.errors import InputError, UsageError
 from histobridge.models.card import Architecture, Positive
+from histobridge.models.folder import Model
 from histobridge.objects.settings import Cleanup, CleanupGroup
 from histobridge.support.files import StrPath, write_bytes
 from histobridge.support.text import read_utf8
@@ -112,10 +117,30 @@ def load_recipe(recipe: StrPath, changes: Mapping[str, Any] | None = None) -> Re
     except (msgspec.DecodeError, RecursionError) as error:
         fix = "Correct it; docs/recipes.md lists the settings"
         raise InputError(path, f"this is not a valid recipe ({error})", fix) from error
-    return changed(msgspec.to_builtins(loaded), changes)
+    return _changed(msgspec.to_builtins(loaded), changes)
 
 
-def changed(settings: dict[str, Any], changes: Mapping[str, Any] | None) -> Recipe:
+def chosen_recipe(
+    recipe: StrPath | None,
+    settings: Mapping[str, Any] | None,
+    mpp: float | None,
+    base: Model | None,
+) -> Recipe:
+    """By default auto, or the recipe of the model to fine-tune, with the user's changes."""
+    changes = {**(settings or {}), **({} if mpp is None else {"mpp": mpp})}
+    if mpp is not None and not 0.01 <= mpp <= 1000:
+        raise UsageError(f"`mpp` is in µm per pixel, from 0.01 to 1000: not {mpp}.")
+    if base is None:
+        return load_recipe(recipe or "auto", changes)
+    if base.external:
+        cause = "an external model cannot be fine-tuned"
+        raise InputError(base.folder, cause, "Leave out `from_model`")
+    loaded = load_recipe(recipe, changes) if recipe else _changed(base.card.recipe, changes)
+    own = base.card.networks[base.card.needed_networks[0]].architecture
+    return replace(loaded, mpp=loaded.mpp or base.mpp, architecture=loaded.architecture or own)
+
+
+def _changed(settings: dict[str, Any], changes: Mapping[str, Any] | None) -> Recipe:
     settings = copy.deepcopy(settings)
     try:
         for dotted, value in (changes or {}).items():
@@ -127,6 +152,33 @@ def changed(settings: dict[str, Any], changes: Mapping[str, Any] | None) -> Reci
         return msgspec.convert(settings, Recipe)
     except (msgspec.ValidationError, TypeError, AttributeError) as error:
         raise UsageError(f"A changed setting does not fit the recipe: {error}.") from error
+
+
+@dataclass(frozen=True)
+class Request:
+    """A recipe, with everything else that a call to `train` settles."""
+
+    recipe: Recipe
+    base: Model | None
+    """The model to fine-tune."""
+    minutes: float | None
+    steps: int | None
+    seed: int
+    encoder_weights: StrPath | None
+    device: str
+
+    def __post_init__(self) -> None:
+        for keyword, value in {"minutes": self.minutes, "steps": self.steps}.items():
+            if value is not None and not 0 < value < math.inf:
+                raise UsageError(f"`{keyword}` must be above 0, not {value}.")
+        if not 0 <= self.seed < 2**62:
+            raise UsageError(f"`seed` must be a whole number from 0, not {self.seed}.")
+
+    def run_name(self, data: object) -> str:
+        """The same for two trainings only if one may continue the other."""
+        settings = self.recipe, self.seed, self.steps, self.minutes
+        identity = data, settings, str(self.encoder_weights), self.base and self.base.fingerprint()
+        return hashlib.sha256(msgspec.json.encode(identity)).hexdigest()[:16]
 
 
 def write_recipe(recipe: Recipe, path: Path) -> None:

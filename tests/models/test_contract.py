@@ -9,11 +9,11 @@ import torch
 from histobridge import HistobridgeError, InputError, load_model
 from histobridge.models import runtimes
 from histobridge.models.card import Architecture, ModelCard
-from histobridge.models.encoder import load_encoder_weights
 from histobridge.models.folder import CARD, save_network
 from histobridge.models.networks import ARCHITECTURES, new_network
+from histobridge.models.networks.baselines import unpool
+from histobridge.models.networks.blocks import load_encoder_weights
 from histobridge.models.runtimes import OnnxRuntime, TileTooLargeError
-from histobridge.models.segnet import unpool
 from histobridge.models.torch_runtime import TorchRuntime
 from histobridge.raster.grid import Window
 from histobridge.support.parallel import map_ahead
@@ -153,7 +153,7 @@ def test_an_unreachable_hub_names_the_flag(monkeypatch):
 
     monkeypatch.setattr("huggingface_hub.try_to_load_from_cache", lambda *_: None)
     monkeypatch.setattr("huggingface_hub.hf_hub_download", unreachable)
-    with pytest.raises(HistobridgeError, match="--encoder-weights"):
+    with pytest.raises(HistobridgeError, match="`encoder_weights`"):
         load_encoder_weights(new_network(Architecture(), 2)[0], None)
 
 
@@ -162,7 +162,7 @@ def test_a_gpu_that_torch_cannot_use_is_mentioned(monkeypatch, caplog):
     monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
     assert runtimes.choose_device() == "cpu"
     assert "A GPU is present" in caplog.text
-    with pytest.raises(HistobridgeError, match="--device cpu"):
+    with pytest.raises(HistobridgeError, match='device="cpu"'):
         runtimes.choose_device("cuda")
 
 

@@ -145,12 +145,12 @@ def test_objects_on_seams_get_the_result_they_would_inside_a_tile(boundary, seed
     np.testing.assert_allclose(tiled.confidence, whole.confidence)
 
 
-def test_a_learned_rim_keeps_touching_objects_apart():
+def test_a_learned_boundary_keeps_touching_objects_apart():
     shapes = disc(20, 20, 12), disc(43, 20, 12)
     cores = inside(shapely.union_all([shape.buffer(-2) for shape in shapes]), 70, 40)
-    rims = inside(shapely.union_all(shapes), 70, 40) & ~cores
+    edges = inside(shapely.union_all(shapes), 70, 40) & ~cores
     found = extract_objects(
-        ArrayRaster(np.dstack([cores, rims]) * np.uint8(204)), ["A"], [], boundary=2
+        ArrayRaster(np.dstack([cores, edges]) * np.uint8(204)), ["A"], [], boundary=2
     )
     np.testing.assert_allclose(shapely.area(found.polygons), shapes[0].area, rtol=0.04)
     np.testing.assert_allclose(found.confidence, [0.8, 0.8])

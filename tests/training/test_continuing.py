@@ -11,9 +11,9 @@ import torch
 
 import histobridge
 from histobridge import import_xml, load_model, train
-from histobridge.training import loop, stepping
-from histobridge.training.sampling import Sampler
-from histobridge.training.splitting import split_study
+from histobridge.training import loop, optimiser
+from histobridge.training.patches import Sampler
+from histobridge.training.splits import split_study
 from tests.helpers import annotated_slide, disc, one_line_error
 from tests.training.studies import lattice, study_of
 
@@ -84,11 +84,11 @@ def test_the_plan_is_a_recipe_that_gives_the_same_model(cli, study, tmp_path):
     )
 
 
-def test_fine_tuning_keeps_the_earlier_validation_and_takes_a_new_class(small, tmp_path):
+def test_fine_tuning_keeps_the_base_validation_and_takes_a_new_class(small, tmp_path):
     objects = lattice(16, 70)
     first = study_of(tmp_path / "first", objects)
-    earlier = train(first.folder, tmp_path / "earlier", steps=2, **small)
-    (end,) = earlier.card.held_out.values()
+    base = train(first.folder, tmp_path / "base", steps=2, **small)
+    (end,) = base.card.held_out.values()
     # With other annotations on the same slide, the cut would fall elsewhere.
     slide = first.folder.parent / "patient-4711.tif"
     histobridge.write_annotations(
@@ -98,27 +98,27 @@ def test_fine_tuning_keeps_the_earlier_validation_and_takes_a_new_class(small, t
         slide.with_suffix(".xml"),
     )
     grown = import_xml(slide, tmp_path / "grown").study
-    assert split_study(grown).held_out != earlier.card.held_out
-    (part,) = split_study(grown, earlier.card).training
+    assert split_study(grown).held_out != base.card.held_out
+    (part,) = split_study(grown, base.card).training
     assert part.labels.region.intersection(shapely.box(*end)).area == 0
 
     still = {"optimiser.learning_rate": 1e-12}
-    tuned = train(grown.folder, tmp_path / "tuned", from_model=earlier, steps=1, settings=still)
+    tuned = train(grown.folder, tmp_path / "tuned", from_model=base, steps=1, settings=still)
     assert tuned.classes == ["Blue", "Red"]
-    old, new = (model.network.body.head.weight for model in (earlier, tuned))
+    old, new = (model.network.body.head.weight for model in (base, tuned))
     torch.testing.assert_close(new[[0, 2]], old)
 
 
-def test_earlier_validation_slides_stay_out_of_training_in_another_study(small, tmp_path):
+def test_base_validation_slides_stay_out_of_training_in_another_study(small, tmp_path):
     for seed in range(3):
         annotated_slide(tmp_path / f"slides/{seed}.tif", ("A", disc(99, 99, 30)), seed=seed)
     first = import_xml(tmp_path / "slides", tmp_path / "first").study
-    earlier = train(first.folder, tmp_path / "earlier", steps=1, **small).card
+    base = train(first.folder, tmp_path / "base", steps=1, **small).card
     for slide in first.slides:
         slide.split = "train" if slide.split == "validation" else "validation"
-    split = split_study(first, earlier)
-    assert [part.slide.fingerprint for part in split.validation] == earlier.validation_slides
-    assert [part.slide.fingerprint for part in split.training] == earlier.training_slides
+    split = split_study(first, base)
+    assert [part.slide.fingerprint for part in split.validation] == base.validation_slides
+    assert [part.slide.fingerprint for part in split.training] == base.training_slides
 
 
 def test_a_class_on_one_slide_is_still_validated(tmp_path):
@@ -133,15 +133,15 @@ def test_a_class_on_one_slide_is_still_validated(tmp_path):
 
 
 def test_a_batch_that_does_not_fit_goes_in_parts(study, small, tmp_path, monkeypatch):
-    run_batch, sizes = stepping.run_batch, []
+    run_batch, sizes = optimiser.run_batch, []
 
-    def cramped(network, batch, device):
+    def cramped(network, batch):
         sizes.append(len(batch[0][0]))
         if sizes[-1] > 1:
             raise torch.OutOfMemoryError
-        return run_batch(network, batch, device)
+        return run_batch(network, batch)
 
-    monkeypatch.setattr(stepping, "run_batch", cramped)
+    monkeypatch.setattr(optimiser, "run_batch", cramped)
     train(study.folder, tmp_path / "model", steps=2, **small)
     assert sizes == [4, 2, *[1] * 8]
 

@@ -12,9 +12,9 @@ from benchmarks.lungs import make_lung
 from histobridge.models.heatmaps import Structures, size_weights
 from histobridge.raster.grid import Grid
 from histobridge.training.folds import assign_folds
-from histobridge.training.splitting import split_in_two, split_study
-from histobridge.training.stepping import Stepper
-from histobridge.training.weighting import tune_weighting
+from histobridge.training.optimiser import Stepper
+from histobridge.training.splits import split_in_two, split_study
+from histobridge.training.two_stage import tune_weighting
 from tests.helpers import ArrayRaster, one_line_error
 
 QUICK = {"steps": 2, "encoder_weights": "none"}

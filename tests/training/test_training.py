@@ -9,18 +9,19 @@ import histobridge
 from benchmarks.lungs import make_lung
 from histobridge import import_xml, train
 from histobridge.objects.settings import PRESETS
-from histobridge.training import loop, stepping
+from histobridge.training import loop
 from histobridge.training.augmentation import AUGMENTATIONS
-from histobridge.training.losses import (
+from histobridge.training.optimiser import (
     build_loss,
     dice_cross_entropy,
     inverse_frequencies,
+    rate_share,
     weighted_cross_entropy,
 )
-from histobridge.training.planning import plan_training
+from histobridge.training.patches import Layer, Places, Sampler, Targets
+from histobridge.training.plan import plan_training
 from histobridge.training.recipe import Recipe, load_recipe
-from histobridge.training.sampling import Layer, Places, Sampler, Targets
-from histobridge.training.splitting import split_study
+from histobridge.training.splits import split_study
 from histobridge.training.validation import Validator
 from tests.helpers import (
     BLUE,
@@ -61,10 +62,10 @@ def test_a_trained_model_segments_and_gives_nothing_away(study, small, tmp_path)
 def test_the_best_weights_are_kept(study, small, tmp_path, monkeypatch):
     run, seen = Validator.run, []
 
-    def worsening(self, runtimes, pixels):
+    def worsening(self, pipeline, runtimes, pixels):
         seen.append(runtimes["model"]._network.body.head.bias.detach().clone())
-        validation = run(self, runtimes, pixels)
-        validation.merit = 9 - len(seen)
+        validation = run(self, pipeline, runtimes, pixels)
+        validation.score = 9 - len(seen)
         return validation
 
     monkeypatch.setattr(Validator, "run", worsening)
@@ -102,7 +103,7 @@ def test_an_interrupted_training_leaves_nothing(study, small, tmp_path, monkeypa
 def test_the_kidney_clean_up_is_used_only_where_it_is_harmless(study, tmp_path):
     glomeruli = study_of(tmp_path, lattice(95, 250, size=(1500, 800)), size=(1500, 800))
     for each, is_used in ((glomeruli, True), (study, False)):
-        plan = plan_training(load_recipe("segnet"), each.classes, split_study(each).training)
+        plan = plan_training(load_recipe("segnet"), each)
         assert (plan.cleanup[0][0].steps == PRESETS["glomeruli"]) == is_used
 
 
@@ -153,19 +154,19 @@ def test_augmentation_moves_image_and_labels_together(name):
 
 def plan_for(folder, objects, **options):
     study = study_of(folder, objects, **options)
-    return plan_training(load_recipe("auto"), study.classes, split_study(study).training)
+    return plan_training(load_recipe("auto"), study)
 
 
 def test_glomerulus_sized_objects_are_worked_on_coarsely_and_split(tmp_path):
     plan = plan_for(tmp_path, lattice(95, 250, size=(1500, 800)), size=(1500, 800))
     steps = plan.cleanup[0][0].steps
-    assert (plan.mpp, plan.boundary, plan.detections) == (4, 0, [])
+    assert (plan.recipe.mpp, plan.recipe.boundary, plan.pipeline.detections) == (4, 0, [])
     assert steps.fill_holes and steps.split_two and 2000 < steps.min_area < 6000
 
 
-def test_crowded_nuclei_keep_full_resolution_and_get_a_rim(tmp_path):
+def test_crowded_nuclei_keep_full_resolution_and_get_a_boundary(tmp_path):
     plan = plan_for(tmp_path, lattice(14, 28), mpp=0.25)
-    assert (plan.mpp, plan.boundary, plan.detections) == (0.25, 2, ["Red"])
+    assert (plan.recipe.mpp, plan.recipe.boundary, plan.pipeline.detections) == (0.25, 2, ["Red"])
     assert plan.cleanup[0][0].steps.min_area < 10
 
 
@@ -190,7 +191,7 @@ def test_losses_leave_out_ignored_pixels():
 def test_the_papers_rate_drops_every_ten_of_thirty_epochs():
     optimiser = load_recipe("deeplab").optimiser
     rates = [
-        optimiser.learning_rate * stepping.rate_share(optimiser, epoch / 30)
+        optimiser.learning_rate * rate_share(optimiser, epoch / 30)
         for epoch in (0, 9, 10, 19, 20, 29)
     ]
     assert rates == pytest.approx([1e-3, 1e-3, 3e-4, 3e-4, 9e-5, 9e-5])
@@ -220,12 +221,7 @@ def test_a_context_shows_the_same_place_in_the_same_way(study, augmentation):
 def test_auto_adds_context_when_sizes_call_for_it(tmp_path):
     make_lung(tmp_path / "lung.tif", seed=0, side=1280)
     lung = import_xml(tmp_path / "lung.tif", tmp_path / "lungs").study
-    assert (
-        plan_training(
-            load_recipe("auto"), lung.classes, split_study(lung).training
-        ).architecture.name
-        == "joint"
-    )
+    assert plan_training(load_recipe("auto"), lung).architecture.name == "joint"
     glomeruli = plan_for(tmp_path, lattice(95, 250, size=(1500, 1000)), size=(1500, 1000))
     assert glomeruli.architecture.name == "resnet-fpn"
 
@@ -238,7 +234,7 @@ def test_calibration_takes_the_weights_bias_out_of_the_output():
             Recipe(loss="weighted-cross-entropy", calibrate=calibrate),
             2,
             sampler,
-            torch.device("cpu"),
+            "cpu",
         )
         candidates = torch.linspace(0.01, 0.99, 99)
         losses = [

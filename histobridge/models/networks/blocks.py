@@ -1,18 +1,45 @@
-"""MONAI's ResNet-18 as an encoder, and its ImageNet weights."""
+"""What networks share: convolutions, and the table of pretrained encoders."""
 
 import logging
+from collections.abc import Sequence
+from itertools import pairwise
 from pathlib import Path
 
+from monai.networks.blocks import Convolution
 from monai.networks.nets import ResNet
 from safetensors import SafetensorError
 from safetensors.torch import load_file
 from torch import Tensor, nn
-from torch.nn.functional import avg_pool2d
+from torch.nn.functional import avg_pool2d, pad
 
 from histobridge.errors import HistobridgeError, InputError
 from histobridge.support.files import StrPath, require_file
 
-HUB_REPOSITORY = "timm/resnet18.tv_in1k"
+
+def conv(inputs: int, outputs: int, kernel: int = 3, dilation: int = 1) -> nn.Module:
+    """Convolution, batch norm and ReLU."""
+    relu = ("relu", {"inplace": True})
+    return Convolution(
+        2,
+        inputs,
+        outputs,
+        kernel_size=kernel,
+        dilation=dilation,
+        act=relu,
+        norm="batch",
+        bias=False,
+    )
+
+
+def stack(widths: Sequence[int], dilation: int = 1) -> nn.Module:
+    """3×3 convolutions from each width to the next."""
+    return nn.Sequential(*(conv(a, b, dilation=dilation) for a, b in pairwise(widths)))
+
+
+def enlarge(features: Tensor, factor: int) -> Tensor:
+    return nn.functional.interpolate(features, scale_factor=factor, mode="bilinear")
+
+
 HUB_FILE = "model.safetensors"
 
 _WIDTHS = [64, 128, 256, 512]
@@ -62,39 +89,48 @@ class ResNetEncoder(ResNet):
 
 def _blurred(features: Tensor) -> Tensor:
     """The binomial 3×3 filter, as two 2×2 means."""
-    return avg_pool2d(avg_pool2d(features, 2, 1, 1, count_include_pad=False), 2, 1)
+    # Padding inside the pooling gives wrong gradients on CUDA (pytorch#188344).
+    return avg_pool2d(avg_pool2d(pad(features, (1, 1, 1, 1), "replicate"), 2, 1), 2, 1)
+
+
+# Each encoder with the repository on huggingface.co that has its pretrained weights.
+ENCODERS: dict[type[nn.Module], str] = {ResNetEncoder: "timm/resnet18.tv_in1k"}
+
+
+def encoders_in(network: nn.Module) -> list[nn.Module]:
+    return [module for module in network.modules() if type(module) in ENCODERS]
 
 
 def load_encoder_weights(network: nn.Module, source: StrPath | None) -> str:
     """Load from a file, from the hub (None) or not at all ('none'), and say which happened."""
-    encoders = [module for module in network.modules() if isinstance(module, ResNetEncoder)]
-    if not encoders or (str(source).lower() == "none" and source is not None):
-        return "none"
-    path = _download() if source is None else require_file(source)
-    try:
-        weights = load_file(path)
-        for encoder in encoders:
-            own = encoder.state_dict()
+    origin = "none"
+    for encoder in encoders_in(network) if source is None or str(source).lower() != "none" else ():
+        repository = ENCODERS[type(encoder)]
+        path = _download(repository) if source is None else require_file(source)
+        try:
+            weights, own = load_file(path), encoder.state_dict()
             needed = [name for name in own if not name.endswith("num_batches_tracked")]
             encoder.load_state_dict(own | {name: weights[name] for name in needed})
-    except (SafetensorError, KeyError, RuntimeError) as error:
-        fix = f"Give `encoder_weights` the {HUB_FILE} of {HUB_REPOSITORY}, or 'none'"
-        raise InputError(path, "these are not ResNet-18 weights as safetensors", fix) from error
-    return HUB_REPOSITORY if source is None else "a file"
+        except (SafetensorError, KeyError, RuntimeError) as error:
+            cause = "these are not the encoder's weights as safetensors"
+            fix = f"Give `encoder_weights` the {HUB_FILE} of {repository}, or 'none'"
+            raise InputError(path, cause, fix) from error
+        origin = repository if source is None else "a file"
+    return origin
 
 
-def _download() -> Path:
+def _download(repository: str) -> Path:
     from huggingface_hub import constants, hf_hub_download, try_to_load_from_cache
 
-    if isinstance(cached := try_to_load_from_cache(HUB_REPOSITORY, HUB_FILE), str):
+    if isinstance(cached := try_to_load_from_cache(repository, HUB_FILE), str):
         return Path(cached)
-    log.info("Downloading the encoder's weights, %s, from huggingface.co (47 MB)", HUB_REPOSITORY)
+    log.info("Downloading the encoder's weights, %s, from huggingface.co", repository)
     constants.HF_HUB_DISABLE_TELEMETRY = True
     logging.getLogger("huggingface_hub").setLevel(logging.ERROR)
     try:
-        return Path(hf_hub_download(HUB_REPOSITORY, HUB_FILE, token=False))
+        return Path(hf_hub_download(repository, HUB_FILE, token=False))
     except Exception as error:  # the hub's client passes on whatever its HTTP library raises
         raise HistobridgeError(
-            f"{HUB_REPOSITORY} could not be downloaded from huggingface.co. Pass `encoder_weights` "
+            f"{repository} could not be downloaded from huggingface.co. Pass `encoder_weights` "
             f'with a copy of its {HUB_FILE}, or `encoder_weights="none"` to train from scratch.'
         ) from error

@@ -9,7 +9,7 @@ import torch
 from monai.networks.nets.efficientnet import MBConvBlock
 from torch import Tensor, nn
 
-from histobridge.models.blocks import conv, enlarge, stack
+from histobridge.models.networks.blocks import conv, enlarge, stack
 
 # EfficientNet-B0 by resolution. Each stage: kernel, expansion, width and number of blocks.
 _LEVELS = (
@@ -87,5 +87,7 @@ def _block(inputs: int, outputs: int, kernel: int, step: int, expansion: int) ->
         drop_connect_rate=None,
     )
     block._swish = nn.SiLU()
-    block._se_adaptpool = nn.AvgPool2d(_SQUEEZE_WINDOW, 1, _SQUEEZE_WINDOW // 2)
+    # Padding inside the pooling gives wrong gradients on CUDA (pytorch#188344).
+    padding, pooling = nn.ZeroPad2d(_SQUEEZE_WINDOW // 2), nn.AvgPool2d(_SQUEEZE_WINDOW, 1)
+    block._se_adaptpool = nn.Sequential(padding, pooling)
     return block

@@ -6,19 +6,21 @@ depends on a clock or a score, and writes every file.
 
 import logging
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import timedelta
 
 import torch
 from torch import distributed
+from torch.nn.parallel import DistributedDataParallel
 
 # The others wait this long while the first validates or writes.
-_PATIENCE = timedelta(hours=2)
+_TIMEOUT = timedelta(hours=2)
 
 
 def size() -> int:
-    return int(os.environ.get("WORLD_SIZE", 1)) if "MASTER_ADDR" in os.environ else 1
+    is_launched = {"MASTER_ADDR", "RANK", "WORLD_SIZE"} <= set(os.environ)
+    return int(os.environ["WORLD_SIZE"]) if is_launched else 1
 
 
 def rank() -> int:
@@ -26,7 +28,7 @@ def rank() -> int:
 
 
 @contextmanager
-def together(device: str) -> Iterator[None]:
+def process_group(device: str) -> Iterator[None]:
     if size() == 1:
         yield
         return
@@ -35,15 +37,15 @@ def together(device: str) -> Iterator[None]:
     if device != "cpu":
         torch.cuda.set_device(device)
     backend = "gloo" if device == "cpu" else "cpu:gloo,cuda:nccl"
-    distributed.init_process_group(backend, timeout=_PATIENCE)
+    distributed.init_process_group(backend, timeout=_TIMEOUT)
     try:
         yield
-        agreed(0)  # nobody returns before the model is written
+        broadcast(0)  # nobody returns before the model is written
     finally:
         distributed.destroy_process_group()
 
 
-def agreed(*numbers: float) -> list[float]:
+def broadcast(*numbers: float) -> list[float]:
     """The first process's numbers."""
     if size() == 1:
         return list(numbers)
@@ -60,11 +62,10 @@ def share_weights(network: torch.nn.Module) -> None:
         value.copy_(shared)
 
 
-def average_gradients(parameters: Iterable[torch.nn.Parameter]) -> None:
+def replicated(network: torch.nn.Module) -> torch.nn.Module:
+    """The network, with its gradients averaged over the processes."""
     if size() == 1:
-        return
-    gradients = [each.grad for each in parameters if each.grad is not None]
-    flat = torch.cat([each.flatten() for each in gradients]) / size()
-    distributed.all_reduce(flat)
-    for each, mean in zip(gradients, flat.split([g.numel() for g in gradients]), strict=True):
-        each.copy_(mean.view(each.shape))
+        return network
+    replica = DistributedDataParallel(network)
+    replica.broadcast_buffers = False  # `share_weights` does it once, not at every step
+    return replica

@@ -1,4 +1,4 @@
-"""Building any of the networks behind one contract."""
+"""The table of networks, and the contract that they all meet."""
 
 from typing import Any
 
@@ -8,15 +8,11 @@ from torch import Tensor, nn
 from torch.nn.functional import avg_pool2d, pad
 
 from histobridge.errors import UsageError
-from histobridge.models.aggregator import Aggregator
 from histobridge.models.card import Architecture, NetworkCard, Normalisation
-from histobridge.models.context import ContextNet
-from histobridge.models.deeplab import DeepLab
-from histobridge.models.dilatednet import DilatedNet
-from histobridge.models.joint import JointNet
-from histobridge.models.resnet_fpn import ResNetFPN
-from histobridge.models.segnet import SegNet
-from histobridge.models.unet import UNet
+from histobridge.models.networks.aggregator import Aggregator
+from histobridge.models.networks.baselines import DilatedNet, SegNet, UNet
+from histobridge.models.networks.context import ContextNet
+from histobridge.models.networks.resnet import DeepLab, JointNet, ResNetFPN
 
 # Each takes the number of output channels and has a `stride`, which must divide its input size.
 # One that has `contexts` takes those inputs too, and may return logits for each of its inputs.
@@ -82,12 +78,12 @@ def build_network(card: NetworkCard, normalisation: Normalisation | None = None)
 
 
 def new_network(
-    architecture: Architecture, outputs: int, **settings: int
+    architecture: Architecture, outputs: int, margin: int = 0, tile: int = 1024
 ) -> tuple[Network, NetworkCard]:
     """An untrained network, and its card with what the architecture itself decides."""
-    card = NetworkCard(architecture=architecture, outputs=outputs, **settings)  # type: ignore[arg-type]
+    card = NetworkCard(architecture=architecture, outputs=outputs, margin=margin, tile=tile)
     network = build_network(card)
-    tile = min(card.tile, getattr(network.body, "tile", card.tile))
+    tile = min(tile, getattr(network.body, "tile", tile))
     return network, replace(
         card, inputs=network.inputs, stride=network.stride, contexts=network.contexts, tile=tile
     )

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import conv2d, max_pool2d, unfold
 
-from histobridge.models.blocks import enlarge
+from histobridge.models.networks.blocks import enlarge
 
 STEP = 16
 PATCH, LARGE_PATCH = 64, 512

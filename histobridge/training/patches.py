@@ -1,5 +1,7 @@
 """Training patches, read straight from the slides and balanced by class."""
 
+import os
+import weakref
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import lru_cache, partial
@@ -10,23 +12,28 @@ import shapely
 
 from histobridge.geometry import Geometries, points_in
 from histobridge.masks.files import IGNORED
+from histobridge.models.card import NetworkCard, Pipeline
 from histobridge.raster.grid import Grid, Raster, Window
 from histobridge.raster.rasterize import PolygonRaster
+from histobridge.raster.tiles import Cached, TileCache
+from histobridge.slides.color import CorrectedSlide, Corrections
+from histobridge.study.manifest import Study
 from histobridge.support.arrays import Array
 from histobridge.training.augmentation import AUGMENTATIONS, Pair
-from histobridge.training.parts import Part
 from histobridge.training.recipe import Recipe
+from histobridge.training.splits import Part
 
-OPEN_SLIDES = 200
+_MOST_OPEN_SLIDES = 200
+_SLIDES_FOR_COLOR = 30
 _POINTS_PER_POOL = 20_000
 
 
 class Targets:
-    """What the network should answer on one part: labels, with rims marked if the plan says so."""
+    """What the network should answer on one part: labels, with boundaries if the plan says so."""
 
     def __init__(self, part: Part, grid: Grid, values: dict[str, int], boundary: int) -> None:
         rank, fill = part.slide.rank, part.slide.unannotated_value
-        self.grid, self._boundary, self._rim_value = grid, boundary, len(values) + 1
+        self.grid, self._boundary, self._boundary_value = grid, boundary, len(values) + 1
         self._labels = part.labels.raster(grid, values, rank=rank, unannotated=fill)
         if boundary:
             geometries, rows = part.labels.paint_order(rank)
@@ -37,15 +44,17 @@ class Targets:
         if self._boundary:
             context = window.grown(self._boundary + 1)
             numbers = np.array(self._numbers.read(context))
-            rim, wider = (
+            usual, wider = (
                 cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (2 * radius + 1,) * 2)
                 for radius in (self._boundary, self._boundary + 1)
             )
-            # Towards a neighbour the rim is a pixel wider, since that is where it matters.
+            # Towards a neighbour the boundary is a pixel wider, since that is where it matters.
             lowest = cv2.erode(np.where(numbers > 0, numbers, np.float32(np.inf)), wider)
-            on_edge = (cv2.erode(numbers, rim) != numbers) | (cv2.dilate(numbers, wider) != lowest)
+            on_edge = (cv2.erode(numbers, usual) != numbers) | (
+                cv2.dilate(numbers, wider) != lowest
+            )
             on_edge = on_edge[window.within(context)]
-            labels[on_edge & (labels > 0) & (labels != IGNORED)] = self._rim_value
+            labels[on_edge & (labels > 0) & (labels != IGNORED)] = self._boundary_value
         return labels
 
 
@@ -56,6 +65,73 @@ class Layer:
     image: Raster
     targets: Raster
     size: int
+
+
+class SlideReader:
+    """A study's slides and labels as a model sees them. Only so many slides are open at once."""
+
+    def __init__(self, study: Study, pipeline: Pipeline, cache: TileCache) -> None:
+        self.study, self.pipeline, self.cache = study, pipeline, cache
+        files = os.sysconf("SC_OPEN_MAX") if hasattr(os, "sysconf") else -1
+        most = min(files // 3, _MOST_OPEN_SLIDES) if files > 0 else _MOST_OPEN_SLIDES
+        self.slide = lru_cache(most)(self._open)
+
+    def _open(self, part: Part) -> CorrectedSlide:
+        opened = self.study.open_slide(part.slide, self.cache)
+        slide = CorrectedSlide(opened, part.tissue, self.pipeline.corrections)
+        # A thread may still be reading a slide that leaves the cache, so its last user closes it.
+        weakref.finalize(slide, opened.__exit__)
+        return slide
+
+    def close(self) -> None:
+        self.slide.cache_clear()
+
+    def grid(self, part: Part, factor: int = 1) -> Grid:
+        slide = self.slide(part)
+        return slide.slide.working_grid(self.pipeline.mpp).coarser(factor)
+
+    def image(self, part: Part, grid: Grid) -> Raster:
+        return _Image(grid, self, part)
+
+    def targets(self, part: Part, grid: Grid, boundary: int = 0) -> Raster:
+        targets = Targets(part, grid, self.study.values, boundary)
+        return Cached(targets, self.cache, (part, grid, boundary), 512)
+
+    def layers(self, part: Part, network: NetworkCard, patch: int, factor: int = 1) -> list[Layer]:
+        """The inputs of a network that works `factor` times coarser than the model."""
+        inputs = [(self.grid(part, factor), patch, self.pipeline.boundary)]
+        inputs += [
+            (self.grid(part, factor * f), patch // f + 2 * m, 0) for f, m in network.contexts
+        ]
+        return [
+            Layer(self.image(part, grid), self.targets(part, grid, boundary), size)
+            for grid, size, boundary in inputs
+        ]
+
+
+@dataclass(frozen=True)
+class _Image:
+    """A view that does not keep its slide open."""
+
+    grid: Grid
+    reader: SlideReader
+    part: Part
+
+    def read(self, window: Window) -> Array:
+        slide = self.reader.slide(self.part)
+        return slide.view(self.grid).read(window)
+
+
+def choose_corrections(study: Study, parts: list[Part], recipe: Recipe) -> Corrections:
+    """Colour is normalised to the average of the training slides."""
+    plain, statistics = Corrections(recipe.correct_darkened), []
+    if not recipe.normalise_color:
+        return plain
+    for part in parts[:: len(parts) // _SLIDES_FOR_COLOR + 1]:
+        with study.open_slide(part.slide) as slide:
+            statistics.append(CorrectedSlide(slide, part.tissue, plain).color_statistics())
+    mean, spread = map(tuple, np.mean(statistics, axis=0).round(2).tolist())
+    return Corrections(recipe.correct_darkened, (mean, spread))
 
 
 @dataclass(frozen=True)
@@ -98,7 +174,7 @@ class Sampler:
         self, places: Places, layers_of: Callable[[Part], list[Layer]], recipe: Recipe, seed: int
     ) -> None:
         self._places, self._recipe, self._seed = places, recipe, seed
-        self._layers = lru_cache(OPEN_SLIDES)(lambda index: layers_of(places.parts[index]))
+        self._layers = lru_cache(_MOST_OPEN_SLIDES)(lambda index: layers_of(places.parts[index]))
 
     def batch(self, number: int) -> list[Pair]:
         """For each layer, N×H×W×channels images and N×H×W labels, as bytes."""
