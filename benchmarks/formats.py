@@ -25,7 +25,7 @@ from PIL import Image
 
 from histobridge.annotations import Annotations
 from histobridge.formats import read_annotations, write_annotations
-from histobridge.formats.qupath.project_writer import add_to_review_project
+from histobridge.formats.qupath.project_writer import NewEntries
 from histobridge.slides.info import SlideInfo
 
 VERTICES = 32
@@ -48,7 +48,9 @@ def nuclei(count: int) -> Annotations:
 def write_inputs(folder: Path, count: int) -> None:
     objects = nuclei(count)
     Image.new("RGB", (8, 8)).save(folder / "image.png")
-    add_to_review_project(folder, [(SlideInfo(folder / "image.png", 8, 8), objects)])
+    with NewEntries(folder / "project.qpproj", None) as entries:
+        entries.add(SlideInfo(folder / "image.png", 8, 8), objects)
+        entries.commit()
     write_annotations(objects, folder / "objects.geojson")
     write_annotations(objects, folder / "valid.xml")
     # Swapping two neighbouring vertices makes the small loop that an overshooting pen leaves.

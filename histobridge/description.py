@@ -164,6 +164,6 @@ def _results(path: Path) -> Description:
     return {
         "kind": "results",
         "model": record.model.name,
-        "settings": record.settings,
+        "settings": msgspec.to_builtins(record.settings),
         "slides": [{name: getattr(slide, name) for name in fields} for slide in record.slides],
     }

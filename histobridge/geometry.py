@@ -23,6 +23,8 @@ Points = NDArray[np.float64]
 
 MAX_COORDINATE = 1e9
 _SLIVER_WIDTH = 0.02
+# Viewers round coordinates, at worst to whole pixels. A difference thinner than this is no edit.
+_ROUNDING = 0.8
 
 # With 128 sides an ellipse keeps its exact bounds and all but 0.04% of its area.
 _ANGLES = np.linspace(0, 2 * np.pi, 128, endpoint=False)
@@ -275,6 +277,24 @@ def points_in(
     points[missed] = shapely.get_coordinates(shapely.point_on_surface(geometries[rows[missed]]))
     shapely.destroy_prepared(geometries[used])
     return points, rows
+
+
+def twins(geometries: Geometries, others: Geometries) -> tuple[Rows, Rows]:
+    """The rows of each pair that is one outline, apart from a viewer's rounding."""
+    boxes = shapely.bounds(geometries), shapely.bounds(others)
+    own, theirs = (shapely.points(each[:, :2]) for each in boxes)
+    first, second = shapely.STRtree(theirs).query(own, "dwithin", 1.5)
+    close = (np.abs(boxes[0][first] - boxes[1][second]) <= 1).all(axis=1)
+    close[close] = unchanged(geometries[first[close]], others[second[close]])
+    return first[close], second[close]
+
+
+def unchanged(before: Geometries, after: Geometries) -> Array:
+    """For each pair, whether it differs by no more than a viewer's rounding."""
+    same = shapely.equals_exact(before, after, 0.1, normalize=True)
+    difference = shapely.symmetric_difference(before[~same], after[~same])
+    same[~same] = shapely.is_empty(shapely.buffer(difference, -_ROUNDING / 2))
+    return same
 
 
 def same_as(geometries: Geometries, regions: Geometries) -> Array:

@@ -1,10 +1,13 @@
 """Small slides, annotation files and models for tests."""
 
+from pathlib import Path
+
 import numpy as np
 import shapely
 import tifffile
 
 from histobridge import Annotations, write_annotations
+from histobridge.formats.qupath.project_writer import NewEntries
 from histobridge.raster.grid import Grid, mosaic
 
 GLASS, TISSUE, RED, BLUE = (240, 240, 240), (200, 140, 190), (230, 20, 20), (20, 20, 230)
@@ -94,3 +97,12 @@ def write_color_model(folder, classes=("Red", "Blue"), **settings):
     settings = {"mpp": 1.0, "networks": {"model": card}, **settings}
     write_record(folder / CARD, ModelCard(classes=list(classes), colors=colors, **settings))
     return folder
+
+
+def write_project(folder, images):
+    """A QuPath project of (slide, annotations) pairs."""
+    with NewEntries(Path(folder) / "project.qpproj", None) as entries:
+        for slide, annotations in images:
+            entries.add(slide, annotations)
+        entries.commit()
+    return Path(folder) / "project.qpproj"

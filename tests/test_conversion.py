@@ -130,10 +130,10 @@ def test_geojson_to_geojson_stays_in_place_without_the_slide(cli, tmp_path, ours
 
 
 def test_xml_is_refused_when_only_a_missing_slide_knows_the_origin(cli, tmp_path):
-    from histobridge.formats.qupath.project_writer import add_to_review_project
+    from tests.helpers import write_project
 
     slide = SlideInfo(tmp_path / "a.mrxs", 999, 999, vendor="mirax", bounds=(100, 200, 50, 50))
-    done = cli("convert", add_to_review_project(tmp_path, [(slide, SQUARE)]), tmp_path / "a.xml")
+    done = cli("convert", write_project(tmp_path, [(slide, SQUARE)]), tmp_path / "a.xml")
     assert done.status == 1 and "--slides" in done.err
 
 

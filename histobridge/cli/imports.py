@@ -1,24 +1,57 @@
 """The three importers."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
-from typer import Argument, Context, Exit, Option
+from typer import Argument, Exit, Option
 
 import histobridge
 from histobridge.cli import options
 from histobridge.cli.printing import print_import, print_table
 
+if TYPE_CHECKING:
+    from histobridge.study.editor import ImportResult
 
+StudyOut = Annotated[Path, Option(metavar="STUDY", help="The study to make or add to.")]
+AnnotationFolder = Annotated[
+    Path | None, Option(metavar="DIR", help="Where the annotations are, if not beside the slides.")
+]
+
+
+def _shared(
+    renames: options.Renames = None,
+    roi: options.Roi = None,
+    ignore: options.Ignore = None,
+    rank: options.Rank = None,
+    sparse: Annotated[bool, Option("--sparse", help="Ignore all unannotated tissue.")] = False,
+    patients: options.Patients = None,
+    patient_pattern: options.PatientPattern = None,
+    slide_mpp: options.SlideMpp = None,
+    mpp: options.MaskMpp = None,
+    offset: options.Offset = "0,0",
+    force: options.Force = False,
+) -> dict[str, Any]:
+    return locals() | {
+        "renames": options.pairs(renames, "--class"),
+        "offset": options.offset(offset),
+    }
+
+
+def _finish(result: "ImportResult") -> None:
+    print_import(result)
+    raise Exit(int(bool(result.failed)))
+
+
+@options.with_groups(shared=_shared)
 def import_xml_command(
-    context: Context,
+    *,
     slides: Annotated[
         list[Path], Argument(metavar="SLIDES...", help="Slides, or folders of them.")
     ],
     out: Annotated[
         Path | None, Option(metavar="STUDY", help="The study to make or add to.")
     ] = None,
-    annotations: options.AnnotationFolder = None,
+    annotations: AnnotationFolder = None,
     dry_run: Annotated[
         bool, Option("--dry-run", help="Only write the table of layers, to fill in for --classes.")
     ] = False,
@@ -26,18 +59,8 @@ def import_xml_command(
         Path | None, Option(metavar="FILE.csv", help="The class of each slide's layers.")
     ] = None,
     class_from: options.ClassFrom = "auto",
-    renames: options.Renames = None,
-    roi: options.Roi = None,
-    ignore: options.Ignore = None,
-    rank: options.Rank = None,
-    sparse: options.Sparse = False,
-    patients: options.Patients = None,
-    patient_pattern: options.PatientPattern = None,
-    slide_mpp: options.SlideMpp = None,
-    mpp: options.MaskMpp = None,
-    offset: options.Offset = "0,0",
+    shared: dict[str, Any],
     scheduler: options.Scheduler = None,
-    force: options.Force = False,
 ) -> None:
     """Make a study from slides with ImageScope XML. ASAP, HALO and NDPA are read too.
 
@@ -47,51 +70,40 @@ def import_xml_command(
       histobridge import-xml slides/ --dry-run --classes layers.csv
       histobridge import-xml slides/ --classes layers.csv --out study
     """
-    shared: dict[str, Any] = options.import_options(context.params) | {
-        "annotations": annotations,
-        "class_from": class_from,
-    }
+    shared |= {"annotations": annotations, "class_from": class_from}
     if dry_run:
         from histobridge.support.tables import read_table
 
         table = classes or (
             out.with_name(f"{out.name}-classes.csv") if out else Path("classes.csv")
         )
-        result = histobridge.write_layer_table(slides, table, **shared)
+        wanted = {key: shared[key] for key in ("annotations", "class_from", "renames", "force")}
+        failed = histobridge.write_layer_table(slides, table, **wanted)
         print_table(read_table(table, ["slide", "layer"]))
         print(f"Wrote {table}. Fill in its class column, then import with --classes {table}")
-        raise Exit(int(bool(result.failed)))
+        raise Exit(int(bool(failed)))
     if out is None:
         raise histobridge.UsageError("Give --out STUDY, or --dry-run.")
-    print_import(histobridge.import_xml(slides, out, classes=classes, **shared))
+    _finish(histobridge.import_xml(slides, out, classes=classes, scheduler=scheduler, **shared))
 
 
+@options.with_groups(shared=_shared)
 def import_qupath_command(
-    context: Context,
+    *,
     sources: Annotated[
         list[Path],
         Argument(metavar="SOURCES...", help="Projects, or slides with GeoJSON or .qpdata."),
     ],
-    out: options.StudyOut,
+    out: StudyOut,
     slides: options.SlideFolder = None,
     path_map: options.PathMap = None,
-    annotations: options.AnnotationFolder = None,
+    annotations: AnnotationFolder = None,
     detections: Annotated[
         bool, Option("--detections", help="Import detections and cells, not annotations.")
     ] = False,
     class_from: options.ClassFrom = "auto",
     plane: options.Plane = None,
-    renames: options.Renames = None,
-    roi: options.Roi = None,
-    ignore: options.Ignore = None,
-    rank: options.Rank = None,
-    sparse: options.Sparse = False,
-    patients: options.Patients = None,
-    patient_pattern: options.PatientPattern = None,
-    slide_mpp: options.SlideMpp = None,
-    mpp: options.MaskMpp = None,
-    offset: options.Offset = "0,0",
-    force: options.Force = False,
+    shared: dict[str, Any],
 ) -> None:
     """Make a study from QuPath's work, without Java.
 
@@ -108,30 +120,22 @@ def import_qupath_command(
         path_map=options.pairs(path_map, "--path-map"),
         detections=detections,
         class_from=class_from,
-        **options.import_options(context.params),
+        plane=plane,
+        **shared,
     )
-    print_import(result)
+    _finish(result)
 
 
+@options.with_groups(shared=_shared)
 def import_masks_command(
-    context: Context,
+    *,
     images: Annotated[
         list[Path], Argument(metavar="IMAGES...", help="Images, or folders of them.")
     ],
     labels: Annotated[Path, Option(metavar="DIR", help="Masks named like the images.")],
-    out: options.StudyOut,
+    out: StudyOut,
     instances: options.Instances = False,
-    renames: options.Renames = None,
-    roi: options.Roi = None,
-    ignore: options.Ignore = None,
-    rank: options.Rank = None,
-    sparse: options.Sparse = False,
-    patients: options.Patients = None,
-    patient_pattern: options.PatientPattern = None,
-    slide_mpp: options.SlideMpp = None,
-    mpp: options.MaskMpp = None,
-    offset: options.Offset = "0,0",
-    force: options.Force = False,
+    shared: dict[str, Any],
 ) -> None:
     """Make a study from images with label maps or instance maps.
 
@@ -139,5 +143,4 @@ def import_masks_command(
     Example:
       histobridge import-masks images/ --labels labels/ --slide-mpp 0.5 --class 1=Tumor --out study
     """
-    shared = options.import_options(context.params)
-    print_import(histobridge.import_masks(images, labels, out, instances=instances, **shared))
+    _finish(histobridge.import_masks(images, labels, out, instances=instances, **shared))

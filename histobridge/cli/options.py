@@ -1,7 +1,7 @@
 """Flags that several commands share."""
 
-from collections.abc import Mapping
-from dataclasses import fields
+from collections.abc import Callable, Mapping
+from inspect import Parameter, Signature, signature
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -74,11 +74,6 @@ MaskMpp = Annotated[
 ]
 Instances = Annotated[bool, Option("--instances", help="Each value of a mask is one object.")]
 
-StudyOut = Annotated[Path, Option(metavar="STUDY", help="The study to make or add to.")]
-AnnotationFolder = Annotated[
-    Path | None, Option(metavar="DIR", help="Where the annotations are, if not beside the slides.")
-]
-Sparse = Annotated[bool, Option("--sparse", help="Ignore all unannotated tissue.")]
 Patients = Annotated[Path | None, Option(metavar="FILE.csv", help="A table of slide and patient.")]
 PatientPattern = Annotated[
     str | None, Option(metavar="REGEX", help="Finds the patient in a slide's file name.")
@@ -115,19 +110,6 @@ CleanupPerClass = Annotated[
     bool, Option("--cleanup-per-class", help="Clean each class on its own, not their union.")
 ]
 
-Sclerotic = Annotated[
-    list[str] | None, Option(metavar="CLASS", help="Counts as globally sclerotic.")
-]
-NonSclerotic = Annotated[
-    list[str] | None, Option(metavar="CLASS", help="Counts as any other glomerulus.")
-]
-IndependentSections = Annotated[
-    bool, Option("--independent-sections", help="The sections are separate cores, not serial cuts.")
-]
-MinGlomeruli = Annotated[
-    int | None, Option(metavar="N", min=1, help="Glomeruli in an adequate biopsy.  [default: 25]")
-]
-
 
 def offset(text: str) -> tuple[float, float]:
     try:
@@ -151,24 +133,57 @@ def cleanup_request(given: Mapping[str, Any]) -> "CleanupRequest":
     )
 
 
-def scoring(given: Mapping[str, Any]) -> "Scoring":
+def scoring(
+    sclerotic: Annotated[
+        list[str] | None, Option(metavar="CLASS", help="Counts as globally sclerotic.")
+    ] = None,
+    non_sclerotic: Annotated[
+        list[str] | None, Option(metavar="CLASS", help="Counts as any other glomerulus.")
+    ] = None,
+    not_glomerular: Annotated[
+        list[str] | None, Option(metavar="CLASS", help="A reviewer's class that is no glomerulus.")
+    ] = None,
+    independent: Annotated[
+        bool | None,
+        Option("--independent-sections/--serial-sections", help="Separate cores, or serial cuts."),
+    ] = None,
+    min_glomeruli: Annotated[
+        int | None,
+        Option(metavar="N", min=1, help="Glomeruli in an adequate biopsy.  [default: 25]"),
+    ] = None,
+) -> "Scoring":
     from histobridge.results.sclerosis import Scoring
 
-    return Scoring(**{each.name: given[each.name] for each in fields(Scoring) if given[each.name]})
+    return Scoring(
+        sclerotic or (), non_sclerotic or (), independent, min_glomeruli, not_glomerular or ()
+    )
 
 
-def import_options(given: Mapping[str, Any]) -> dict[str, Any]:
-    from histobridge.study.sources import ImportOptions
+def with_groups(
+    **groups: Callable[..., Any],
+) -> Callable[[Callable[..., None]], Callable[..., None]]:
+    """Put the flags of each function in place of the parameter that takes its result."""
 
-    chosen = {
-        each.name: given[each.name]
-        for each in fields(ImportOptions)
-        if given.get(each.name) is not None
-    }
-    return chosen | {
-        "renames": pairs(given["renames"], "--class"),
-        "offset": offset(given["offset"]),
-    }
+    def decorate(command: Callable[..., None]) -> Callable[..., None]:
+        flags = {name: signature(group).parameters for name, group in groups.items()}
+        parameters = [
+            each.replace(kind=Parameter.KEYWORD_ONLY)
+            for name, own in signature(command).parameters.items()
+            for each in (flags[name].values() if name in flags else [own])
+        ]
+
+        def call(**given: Any) -> None:
+            made = {n: groups[n](**{flag: given.pop(flag) for flag in flags[n]}) for n in groups}
+            command(**given, **made)
+
+        call.__doc__, call.__annotations__ = (
+            command.__doc__,
+            {p.name: p.annotation for p in parameters},
+        )
+        call.__signature__ = Signature(parameters)  # type: ignore[attr-defined]
+        return call
+
+    return decorate
 
 
 def pairs(values: list[str] | None, flag: str) -> dict[str, str]:

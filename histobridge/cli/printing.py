@@ -4,10 +4,8 @@ import json
 from collections.abc import Mapping, Sequence, Sized
 from typing import TYPE_CHECKING, Any
 
-from typer import Exit
-
 if TYPE_CHECKING:
-    from histobridge.study.sources import ImportResult
+    from histobridge.study.editor import ImportResult
 
 
 def print_json(value: object) -> None:
@@ -50,12 +48,10 @@ def print_import(result: "ImportResult") -> None:
     from histobridge.study.splits import describe_split
 
     study = result.study
-    assert study
     print_table(study.class_totals())
     print(f"Validation: {describe_split(study.slides)}")
     counts = counted(imported=result.imported, skipped=result.skipped, failed=result.failed)
     print(f"Wrote {study.folder}: {counts}. Check the pictures in {study.folder / 'previews'}")
-    raise Exit(int(bool(result.failed)))
 
 
 def counted(**outcomes: Sized) -> str:

@@ -1,7 +1,7 @@
 """The commands segment, review and report."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Context, Exit, Option
 
@@ -9,8 +9,13 @@ import histobridge
 from histobridge.cli import options
 from histobridge.cli.printing import counted, print_import, print_json, print_rows, print_table
 
+if TYPE_CHECKING:
+    from histobridge.results.sclerosis import Scoring
 
+
+@options.with_groups(scoring=options.scoring)
 def segment_command(
+    *,
     context: Context,
     slides: Annotated[
         list[Path], Argument(metavar="SLIDES...", help="Slides, or folders of them.")
@@ -48,10 +53,7 @@ def segment_command(
     cleanup_class: options.CleanupClass = None,
     cleanup_per_class: options.CleanupPerClass = False,
     report: options.Report = True,
-    sclerotic: options.Sclerotic = None,
-    non_sclerotic: options.NonSclerotic = None,
-    independent_sections: options.IndependentSections = False,
-    min_glomeruli: options.MinGlomeruli = None,
+    scoring: "Scoring",
     tile: Annotated[int | None, Option(metavar="PX", help="The longest side of a tile.")] = None,
     margin: Annotated[int | None, Option(metavar="PX", help="Context around each tile.")] = None,
     device: options.Device = "auto",
@@ -82,7 +84,7 @@ def segment_command(
         margin=margin,
         path_map=options.pairs(path_map, "--path-map"),
         report=report,
-        scoring=options.scoring(context.params),
+        scoring=scoring,
         device=device,
         float32=float32,
         scheduler=scheduler,
@@ -94,7 +96,7 @@ def segment_command(
         ["slide", *result.results.record.model.classes, "sections", "vertices", "flags"], rows
     )
     counts = counted(segmented=result.segmented, skipped=result.skipped, failed=result.failed)
-    if any(slide.in_project for slide in done):
+    if any("qupath" in slide.exports for slide in done):
         print(f"QuPath project: {out / 'qupath' / 'project.qpproj'}")
     if result.report:
         print(f"Report: {result.report}")
@@ -102,12 +104,13 @@ def segment_command(
     raise Exit(int(bool(result.failed)))
 
 
+@options.with_groups(scoring=options.scoring)
 def review_command(
-    context: Context,
+    *,
     folder: options.ResultsFolder,
     annotations: Annotated[
         Path | None,
-        Option(metavar="DIR", help="XML or GeoJSON saved elsewhere, or another QuPath project."),
+        Option(metavar="PATH", help="XML or GeoJSON saved elsewhere, or another QuPath project."),
     ] = None,
     into: Annotated[
         Path | None,
@@ -117,15 +120,17 @@ def review_command(
         list[str] | None,
         Option(metavar="SLIDE", help="All of this slide is right as it is saved. Repeatable."),
     ] = None,
+    accept_all: Annotated[bool, Option("--accept-all", help="Accept every slide.")] = False,
+    withdraw: Annotated[
+        list[str] | None,
+        Option(metavar="SLIDE", help="Take back all that was confirmed on this slide. Repeatable."),
+    ] = None,
     patients: options.Patients = None,
     patient_pattern: options.PatientPattern = None,
     slides: options.SlideFolder = None,
     path_map: options.PathMap = None,
     report: options.Report = True,
-    sclerotic: options.Sclerotic = None,
-    non_sclerotic: options.NonSclerotic = None,
-    independent_sections: options.IndependentSections = False,
-    min_glomeruli: options.MinGlomeruli = None,
+    scoring: "Scoring",
     as_json: options.Json = False,
 ) -> None:
     """Read the corrections saved in QuPath or ImageScope, and refresh the report.
@@ -133,7 +138,8 @@ def review_command(
     \b
     Examples:
       histobridge review results
-      histobridge review results --annotations slides/ --into study
+      histobridge review results --accept biopsy-7 --into study
+      histobridge review results --withdraw biopsy-7
     """
     from histobridge.results.corrections import VERDICTS
 
@@ -141,13 +147,15 @@ def review_command(
         folder,
         annotations=annotations,
         accept=accept or (),
+        accept_all=accept_all,
+        withdraw=withdraw or (),
         into=into,
         patients=patients,
         patient_pattern=patient_pattern,
         slides=slides,
         path_map=options.pairs(path_map, "--path-map"),
         report=report,
-        scoring=options.scoring(context.params),
+        scoring=scoring,
     )
     rows = [
         {"slide": slide.name, "status": slide.review_status}
@@ -166,13 +174,11 @@ def review_command(
     raise Exit(int(bool(result.failed or (result.imported and result.imported.failed))))
 
 
+@options.with_groups(scoring=options.scoring)
 def report_command(
-    context: Context,
+    *,
     folder: options.ResultsFolder,
-    sclerotic: options.Sclerotic = None,
-    non_sclerotic: options.NonSclerotic = None,
-    independent_sections: options.IndependentSections = False,
-    min_glomeruli: options.MinGlomeruli = None,
+    scoring: "Scoring",
     slides: options.SlideFolder = None,
 ) -> None:
     """Write the HTML report on a folder of results.
@@ -181,5 +187,5 @@ def report_command(
     Example:
       histobridge report results --sclerotic Scarred --non-sclerotic Normal
     """
-    index = histobridge.write_report(folder, scoring=options.scoring(context.params), slides=slides)
+    index = histobridge.write_report(folder, scoring=scoring, slides=slides)
     print(f"Wrote {index}")

@@ -222,7 +222,7 @@ class _Converter:
             for source in track(self.sources, "Converting"):
                 self._attempt(source, name, partial(_add_entry, entries))
             if self.result.written:
-                entries.commit(replace=True)
+                entries.commit()
 
     def _attempt(
         self,

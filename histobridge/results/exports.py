@@ -1,60 +1,133 @@
-"""Writing a slide's objects in the formats that were asked for."""
+"""The forms in which `segment` hands over a slide's objects. A new one is a function and a row."""
 
-from collections.abc import Mapping
-from dataclasses import replace
+import logging
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 from histobridge.annotations import Annotations
 from histobridge.formats import write_annotations
-from histobridge.formats.qupath.project_writer import add_to_review_project
+from histobridge.formats.aperio.writing import aperio_xml
+from histobridge.formats.qupath.project import data_file
+from histobridge.formats.storage import for_imagescope
 from histobridge.masks.files import Legend, write_mask
 from histobridge.raster.grid import Raster
-from histobridge.results.folder import SlideOutcome
 from histobridge.results.ledger import Ledger
+from histobridge.results.record import PROJECT, Handover, SlideResult
+from histobridge.results.saved import result_tag
 from histobridge.roles import REVIEWED_CLASS
 from histobridge.slides.info import SlideInfo
-
-EXPORTS = ("geojson", "qupath", "imagescope", "mask")
+from histobridge.support.files import MASK_ENDING
 
 _REVIEWED_COLOR = (0, 0, 0)
 
-
-def for_review(objects: Annotations) -> Annotations:
-    """With the class on offer in which a reviewer marks what has been checked."""
-    return replace(objects, colors={**objects.colors, REVIEWED_CLASS: _REVIEWED_COLOR})
+log = logging.getLogger(__name__)
 
 
-def missing_exports(ledger: Ledger, entry: SlideOutcome, exports: set[str]) -> set[str]:
-    """What exists is never written again without `force`: it may hold corrections."""
-    if ledger.force:
-        return exports
-    return {
-        export
-        for export in exports
-        if not (
-            entry.in_project if export == "qupath" else ledger.results.file(entry, export).exists()
+@dataclass(frozen=True)
+class Output:
+    """What an export is made from."""
+
+    slide: SlideInfo
+    objects: Annotations
+    mask: Raster | None = None
+
+    @property
+    def for_review(self) -> Annotations:
+        """With the class on offer in which a reviewer marks what has been checked."""
+        return replace(
+            self.objects, colors={**self.objects.colors, REVIEWED_CLASS: _REVIEWED_COLOR}
         )
-    }
 
 
-def write_exports(
-    ledger: Ledger,
-    entry: SlideOutcome,
-    exports: set[str],
-    slide: SlideInfo,
-    objects: Annotations,
-    mask: Raster | None,
-    path_map: Mapping[str, str] | None,
-) -> None:
-    for export in sorted(exports & {"geojson", "imagescope"}):
-        with ledger.writing(ledger.results.file(entry, export)) as partial:
-            # objects.csv has the measurements, which ImageScope cannot show: no need to warn.
-            write_annotations(for_review(objects), partial, slide=slide)
-    if mask and "mask" in exports:
-        values = {name: value for value, name in enumerate(ledger.results.record.model.classes, 1)}
-        legend = Legend.of(values, objects, mask.grid, slide)
-        with ledger.writing(ledger.results.file(entry, "mask")) as partial:
-            write_mask(mask, partial, legend)
-    if "qupath" in exports:
-        with ledger.adding_to_project() as folder:
-            add_to_review_project(folder, [(slide, for_review(objects))], path_map=path_map)
-        entry.in_project = True
+class Export(NamedTuple):
+    suffix: str | None
+    """Of its file for each slide. None stands for the QuPath project."""
+    write: Callable[[Ledger, SlideResult, Output], None]
+    needs_network: bool = False
+    """It cannot be made later from the stored objects."""
+
+
+def _write_geojson(ledger: Ledger, slide: SlideResult, output: Output) -> None:
+    with ledger.writing(slide, ledger.results.file(slide)) as partial:
+        write_annotations(output.for_review, partial, slide=output.slide)
+
+
+def _write_imagescope(ledger: Ledger, slide: SlideResult, output: Output) -> None:
+    path, ready = (
+        ledger.results.file(slide, ".xml"),
+        for_imagescope(output.for_review, output.slide),
+    )
+    _replace_handover(slide, Handover(way="export", place=path.name))
+    with ledger.writing(slide, path) as partial, partial.open("wb") as file:
+        file.writelines(aperio_xml(ready, [result_tag(ready)]))
+
+
+def _write_mask(ledger: Ledger, slide: SlideResult, output: Output) -> None:
+    assert output.mask
+    values = {name: value for value, name in enumerate(ledger.results.record.model.classes, 1)}
+    legend = Legend.of(values, output.objects, output.mask.grid, output.slide)
+    with ledger.writing(slide, ledger.results.file(slide, MASK_ENDING)) as partial:
+        write_mask(output.mask, partial, legend)
+
+
+def _write_project_entry(ledger: Ledger, slide: SlideResult, output: Output) -> None:
+    project, handover = ledger.project, slide.exported_to(PROJECT)
+    has_data = bool(handover and project.data_file(handover))
+    if not (handover and has_data):
+        project.remove(slide)
+        slide.written = {name: each for name, each in slide.written.items() if "/" not in name}
+        _replace_handover(slide, handover := project.new_handover())
+    assert handover.entry_id is not None
+    if has_data:
+        log.warning("%s had lost %s, which is listed again.", project.path, slide.name)
+    image = project.writer.list_image(handover.entry_id, output.slide, handover.blind_name)
+    project.writer.colors |= output.for_review.colors
+    if not has_data:
+        with ledger.writing(slide, data_file(project.path, handover.entry_id)) as partial:
+            losses = project.writer.write_data(image, output.slide, output.for_review, partial)
+        for loss in losses:
+            log.warning("%s: %s", slide.name, loss)
+
+
+def _replace_handover(slide: SlideResult, handover: Handover) -> None:
+    others = [each for each in slide.handovers if each.place != handover.place]
+    slide.handovers = [*others, handover]
+
+
+EXPORTS = {
+    "geojson": Export(".geojson", _write_geojson, needs_network=True),
+    "qupath": Export(None, _write_project_entry),
+    "imagescope": Export(".xml", _write_imagescope),
+    "mask": Export(MASK_ENDING, _write_mask, needs_network=True),
+}
+
+
+def missing_exports(ledger: Ledger, slide: SlideResult, wanted: set[str]) -> list[str]:
+    """What exists is never written again, since it may hold corrections.
+
+    Nor is a missing file that held some: the predictions in its place would look like an undo.
+    """
+    missing = []
+    for name, export in EXPORTS.items():
+        if name not in wanted:
+            continue
+        if export.suffix:
+            place = slide.name + export.suffix
+            exists = is_whole = (ledger.results.folder / place).exists()
+        else:
+            place, handover = PROJECT, slide.exported_to(PROJECT)
+            exists = bool(handover and ledger.project.data_file(handover))
+            is_whole = bool(exists and handover and ledger.project.lists(handover))
+        if not exists and slide.review and slide.review.source == place:
+            said = "%s had the corrections to %s, so it is not made again. Put it back."
+            log.warning(said, ledger.results.folder / place, slide.name)
+        elif not is_whole:
+            missing.append(name)
+    return missing
+
+
+def write_exports(ledger: Ledger, slide: SlideResult, names: list[str], output: Output) -> None:
+    for name in names:
+        slide.exports = sorted({*slide.exports, name})
+        EXPORTS[name].write(ledger, slide, output)

@@ -8,10 +8,10 @@ import numpy as np
 import shapely
 
 from histobridge.annotations import Annotations
-from histobridge.objects.measure import CONFIDENCE, SECTION, diameter_of, section_of
+from histobridge.objects.measure import CONFIDENCE, diameter_of
 from histobridge.raster.grid import Window
 from histobridge.raster.pictures import draw_classes, draw_outlines, to_jpeg
-from histobridge.results.folder import SlideOutcome
+from histobridge.results.record import SlideResult
 from histobridge.slides.slide import Slide
 from histobridge.support.arrays import Array
 from histobridge.support.parallel import map_ahead
@@ -52,7 +52,7 @@ class Histogram:
     """Each label with its place along the axis, from 0 to 1."""
 
 
-def overview(slide: Slide, outcome: SlideOutcome, objects: Annotations) -> Overview:
+def overview(slide: Slide, outcome: SlideResult, objects: Annotations) -> Overview:
     """The part of the slide that holds tissue, with outlines."""
     width, height = slide.info.width, slide.info.height
     boxes = np.array([section.bounds for section in outcome.sections] or [(0, 0, width, height)])
@@ -80,10 +80,10 @@ def overview(slide: Slide, outcome: SlideOutcome, objects: Annotations) -> Overv
     )
 
 
-def gallery(slide: Slide, outcome: SlideOutcome, objects: Annotations) -> list[Crop]:
+def gallery(slide: Slide, outcome: SlideResult, objects: Annotations) -> list[Crop]:
     """The least confident objects, in that order."""
     confidence = objects.measurements.get(CONFIDENCE, np.full(len(objects), np.nan))
-    diameter, section = diameter_of(areas_um2(objects, outcome)), section_numbers(objects, outcome)
+    diameter, section = diameter_of(areas_um2(objects, outcome)), outcome.section_numbers(objects)
 
     def crop(row: int) -> Crop:
         left, top, right, bottom = objects.geometries[row].bounds
@@ -111,7 +111,7 @@ def gallery(slide: Slide, outcome: SlideOutcome, objects: Annotations) -> list[C
     return [crops[row] for row in chosen.tolist()]
 
 
-def histograms(outcome: SlideOutcome, objects: Annotations) -> dict[str, Histogram]:
+def histograms(outcome: SlideResult, objects: Annotations) -> dict[str, Histogram]:
     """Diameters for each class, on one axis, which is logarithmic if they range widely."""
     diameter = diameter_of(areas_um2(objects, outcome))
     if not len(diameter):
@@ -144,14 +144,5 @@ def _data_uri(image: Array) -> str:
     return "data:image/jpeg;base64," + base64.b64encode(to_jpeg(image)).decode()
 
 
-def areas_um2(objects: Annotations, slide: SlideOutcome) -> np.ndarray:
+def areas_um2(objects: Annotations, slide: SlideResult) -> np.ndarray:
     return shapely.area(objects.geometries) * (slide.mpp or 1) ** 2
-
-
-def section_numbers(objects: Annotations, slide: SlideOutcome) -> np.ndarray:
-    """As measured. An object without measurements takes the section whose box it is in."""
-    numbers = objects.measurements.get(SECTION, np.full(len(objects), np.nan)).copy()
-    boxes = np.array([shapely.box(*section.bounds) for section in slide.sections], object)
-    unknown = np.isnan(numbers)
-    numbers[unknown] = section_of(objects.geometries[unknown], boxes)
-    return numbers.astype(int)

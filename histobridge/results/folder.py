@@ -1,130 +1,111 @@
-"""A folder of results and its `run.json`."""
+"""Reading a folder of results."""
 
-import os
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, Literal
 
-import msgspec
+import shapely
 
-from histobridge.annotations import Annotations, Color
+from histobridge.annotations import Annotations
+from histobridge.classes import UNCLASSIFIED_LABEL
+from histobridge.errors import InputError
 from histobridge.formats import read_annotations
-from histobridge.support.files import MASK_ENDING, StrPath
-from histobridge.support.records import read_record
+from histobridge.results.record import RECORD, RunRecord, SlideResult, as_geometry, read_run_record
+from histobridge.results.sclerosis import Scoring
+from histobridge.roles import IGNORE_CLASS, REVIEWED_CLASS
+from histobridge.support.files import StrPath
+from histobridge.support.records import resolved_path
+from histobridge.support.text import counted
 
-FORMAT_VERSION = 1
-RECORD = "run.json"
-OBJECT_TABLE = "objects.csv"
-SLIDE_TABLE = "slides.csv"
-PROJECT_FOLDER = "qupath"
-REPORT_FOLDER = "report"
-CORRECTED_FOLDER = "corrected"
-UNFINISHED_FOLDER = ".unfinished"
-SUFFIXES = {"geojson": ".geojson", "imagescope": ".xml", "mask": MASK_ENDING}
-
-
-Flag = Literal["unlike", "no objects", "no tissue"]
-
-
-class Review(msgspec.Struct, kw_only=True):
-    status: Literal["partly reviewed", "reviewed"]
-    counts: dict[str, int]
-    """Objects that were accepted, edited, reclassified, deleted and added."""
-    confirmed: int
-    """Objects in Reviewed regions, or on a slide that was accepted whole."""
-    source: str
-    was_named: bool
-    """The source came from `annotations`, and stands until another does."""
-    is_accepted: bool
-
-
-class Section(msgspec.Struct):
-    bounds: tuple[float, float, float, float]
-    area: float
-    """In µm²."""
-
-
-class SlideOutcome(msgspec.Struct, kw_only=True):
-    name: str
-    """The stem of its files."""
-    path: str
-    fingerprint: str = ""
-    status: Literal["writing", "done", "failed"] = "writing"
-    error: str | None = None
-    mpp: float | None = None
-    mpp_source: str | None = None
-    counts: dict[str, int] = {}
-    vertices: int = 0
-    sections: list[Section] = []
-    warnings: list[str] = []
-    seconds: float = 0
-    in_project: bool = False
-    flags: list[Flag] = []
-    """Why its result is not to be trusted. `warnings` has the same in words."""
-    region: str | None = None
-    """The region of interest, as well-known text."""
-    review: Review | None = None
-
-    @property
-    def review_status(self) -> str:
-        return self.review.status if self.review else "predicted"
-
-
-class ModelSummary(msgspec.Struct):
-    name: str
-    fingerprint: str
-    recipe: str
-    mpp: float
-    classes: list[str]
-    colors: dict[str, Color]
-    validation: dict[str, Any]
-
-
-class RunRecord(msgspec.Struct, kw_only=True):
-    format_version: int = FORMAT_VERSION
-    model: ModelSummary
-    settings: dict[str, Any]
-    """Everything besides the model that the polygons depend on."""
-    slides: list[SlideOutcome] = []
-    written: dict[str, str] = {}
-    """The SHA-256 of each file as we wrote it, to tell when a person has changed it."""
+OBJECT_TABLE, SLIDE_TABLE = "objects.csv", "slides.csv"
+REPORT_FOLDER, CORRECTED_FOLDER, HISTORY_FOLDER = "report", "corrected", "history"
 
 
 @dataclass(frozen=True)
 class Results:
+    """What `segment` found, and what reviewers made of it. A slide may be given by its name."""
+
     folder: Path
     record: RunRecord
 
+    def __repr__(self) -> str:
+        slides, model = counted(len(self.finished), "slide"), self.record.model
+        return f"<Results {self.folder}: {slides}, {model.classes} by {model.name}>"
+
+    def __fspath__(self) -> str:
+        return str(self.folder)
+
+    def __getitem__(self, slide: SlideResult | str) -> SlideResult:
+        return (
+            {each.name: each for each in self.finished}[slide] if isinstance(slide, str) else slide
+        )
+
     @property
-    def finished(self) -> list[SlideOutcome]:
+    def finished(self) -> list[SlideResult]:
         return [
             slide
             for slide in self.record.slides
             if slide.status == "done" and self.file(slide).exists()
         ]
 
-    def file(self, slide: SlideOutcome, export: str = "geojson") -> Path:
-        return self.folder / (slide.name + SUFFIXES[export])
+    def predictions(self, slide: SlideResult | str) -> Annotations:
+        """In pixels of the whole slide."""
+        return self._read(self.file(self[slide]))
 
-    def corrected_file(self, slide: SlideOutcome) -> Path:
-        return self.folder / CORRECTED_FOLDER / self.file(slide).name
-
-    def resolved(self, stored: str) -> Path:
-        return Path(os.path.normpath(self.folder.resolve() / stored))
-
-    def slide_path(self, slide: SlideOutcome) -> Path:
-        return self.resolved(slide.path)
-
-    def predictions(self, slide: SlideOutcome) -> Annotations:
-        """In slide pixels: the file states its own origin."""
-        return read_annotations(self.file(slide))
-
-    def objects(self, slide: SlideOutcome) -> Annotations:
+    def objects(self, slide: SlideResult | str) -> Annotations:
         """As corrected if the slide has a review, and otherwise as predicted."""
-        return read_annotations(self.corrected_file(slide) if slide.review else self.file(slide))
+        if not (slide := self[slide]).review:
+            return self.predictions(slide)
+        if not (path := self.corrected_file(slide)).exists():
+            raise InputError(
+                path, "these corrections are missing", "Run `histobridge review` again"
+            )
+        return self._read(path)
+
+    def reference(self, slide: SlideResult | str) -> Annotations | None:
+        """The corrected objects with a Reviewed region around what is confirmed, if anything is."""
+        if not (review := self[slide].review) or not (review.region or review.confirmed):
+            return None
+        if not review.region:
+            cause = "it does not record what was confirmed"
+            raise InputError(self.folder, cause, "Run `histobridge review` again")
+        return Annotations.concatenate(
+            [
+                self.objects(slide),
+                Annotations.of([as_geometry(review.region)], classes=REVIEWED_CLASS),
+                Annotations.of(map(shapely.from_wkt, review.ignored), classes=IGNORE_CLASS),
+            ]
+        )
+
+    def scoring_after(self, change: Scoring | None) -> Scoring:
+        """The folder's scoring with this change, which may name the reviewers' classes too."""
+        reviews = filter(None, (slide.review for slide in self.record.slides))
+        drawn = [name or UNCLASSIFIED_LABEL for each in reviews for name in each.classes]
+        return self.record.scoring.changed_by(change or Scoring(), self.record.model.classes, drawn)
+
+    def file(self, slide: SlideResult, suffix: str = ".geojson") -> Path:
+        return self.folder / (slide.name + suffix)
+
+    def corrected_file(self, slide: SlideResult) -> Path:
+        return self.folder / CORRECTED_FOLDER / f"{slide.name}.geojson"
+
+    def accepted_file(self, slide: SlideResult) -> Path:
+        """The corrections as they were when the slide was accepted."""
+        return self.folder / HISTORY_FOLDER / f"{slide.name}.accepted.geojson"
+
+    def page(self, slide: SlideResult) -> Path:
+        return self.folder / REPORT_FOLDER / f"slide-{slide.name}.html"
+
+    def slide_path(self, slide: SlideResult) -> Path:
+        return resolved_path(slide.path, self.folder)
+
+    def _read(self, path: Path) -> Annotations:
+        objects = read_annotations(path)
+        used = {name: objects.color_of(name) for name in dict.fromkeys(objects.classes) if name}
+        return replace(objects, colors={**self.record.model.colors, **used})
 
 
 def open_results(folder: StrPath) -> Results:
+    """The results in a folder that `segment` wrote."""
     folder = Path(folder)
     folder = folder.parent if folder.name == RECORD else folder
-    return Results(folder, read_record(folder / RECORD, RunRecord, FORMAT_VERSION, "segment"))
+    return Results(folder, read_run_record(folder))

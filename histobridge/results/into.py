@@ -1,13 +1,13 @@
 """Adding predictions to work that already exists. Nothing that is there is changed or removed."""
 
 import codecs
-import hashlib
 import json
+import os
 import re
 import subprocess
 import sys
-from collections import Counter
-from collections.abc import Mapping
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from importlib.util import find_spec
 from pathlib import Path
@@ -18,34 +18,29 @@ import shapely
 from histobridge.annotations import Annotations
 from histobridge.classes import class_key
 from histobridge.errors import InputError, OutputError, UsageError
+from histobridge.formats import read_annotations, write_annotations
 from histobridge.formats.aperio.reading import is_halo, read_aperio
 from histobridge.formats.aperio.writing import aperio_xml, layers_xml
 from histobridge.formats.parsing import parse_document, parsing
-from histobridge.formats.qupath import ProjectEntry, project_file, read_project
-from histobridge.formats.qupath.locations import uri_of
-from histobridge.formats.qupath.project_writer import entries_showing, offer_classes
+from histobridge.formats.qupath import ProjectEntry, project_file
+from histobridge.formats.qupath.locations import path_text, uri_of
+from histobridge.formats.qupath.project import note_predictions
+from histobridge.formats.qupath.project_writer import offer_classes
 from histobridge.formats.qupath.qpdata_reader import read_qpdata
 from histobridge.formats.qupath.qpdata_writer import write_qpdata
 from histobridge.formats.storage import for_imagescope, for_qupath
-from histobridge.slides.discovery import annotation_file_for, name_key
+from histobridge.results.folder import HISTORY_FOLDER
+from histobridge.results.ledger import Ledger
+from histobridge.results.record import SlideResult
+from histobridge.results.saved import Saved, result_tag, whole_slide_entries
+from histobridge.slides.discovery import SlideNames, fingerprint, name_key, pair_files
 from histobridge.slides.info import SlideInfo
-from histobridge.support.files import StrPath, atomic_output, stem_of
+from histobridge.support.files import StrPath, atomic_output, backups_of, real_path, stem_of
+from histobridge.support.records import resolved_path, stored_path
 from histobridge.support.text import counted, read_utf8, sentences
 
 # A new outline repeats earlier ones when they cover this much of it, or match it at this IoU.
 _COVERED, _MATCHED = 0.5, 0.25
-
-
-def marked(predictions: Annotations) -> Annotations:
-    return replace(predictions, predicted=np.ones(len(predictions), bool))
-
-
-def result_tag(predictions: Annotations) -> str:
-    """A name for these results. A file that holds it has had them, deleted since or not."""
-    outlines = shapely.to_wkb(predictions.geometries)
-    pairs = zip(predictions.classes, outlines, strict=True)
-    digests = sorted(hashlib.sha256(name.encode() + outline).digest() for name, outline in pairs)
-    return "result-" + hashlib.sha256(b"".join(digests)).hexdigest()[:16]
 
 
 def new_only(predictions: Annotations, existing: Annotations) -> tuple[Annotations, list[str]]:
@@ -78,9 +73,17 @@ _UTF_16 = {codecs.BOM_UTF16_LE: "utf-16-le", codecs.BOM_UTF16_BE: "utf-16-be"}
 class XmlTarget:
     """One file for one slide, or a folder with <stem>.xml for each. A missing file is made."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, slides: Sequence[Path]) -> None:
         self.path = path
-        self._slides: dict[str, Path] = {}
+        self._paired = pair_files(slides, path, [".xml"]) if path.is_dir() else {}
+        self._names = SlideNames(slides)
+        self._owners: dict[str, Path] = {}
+
+    def saved(self, slide: SlideInfo) -> Saved:
+        return Saved(self._file_for(slide))
+
+    def tag(self, slide: SlideInfo, predictions: Annotations) -> str:
+        return result_tag(for_imagescope(predictions, slide))
 
     def check(self, slide: SlideInfo) -> None:
         file = self._file_for(slide)
@@ -89,7 +92,7 @@ class XmlTarget:
 
     def add(self, slide: SlideInfo, predictions: Annotations) -> list[str]:
         file = self._file_for(slide)
-        ready = for_imagescope(marked(predictions), slide)
+        ready = for_imagescope(predictions, slide)
         tag, notes = result_tag(ready), list(ready.notes)
         before = file.read_bytes() if file.exists() else None
         if before is None:
@@ -112,12 +115,13 @@ class XmlTarget:
         return [f"Added {counted(len(ready), 'prediction')} to {file}.", *notes]
 
     def _file_for(self, slide: SlideInfo) -> Path:
-        file = self.path
-        if self.path.is_dir():
-            found = annotation_file_for(slide.path, self.path, [".xml"])
-            file = found or self.path / f"{stem_of(slide.path)}.xml"
-        owner = self._slides.setdefault(name_key(file.name), slide.path.resolve())
-        if owner != slide.path.resolve():
+        file = self._paired.get(slide.path, self.path)
+        if isinstance(file, InputError):
+            raise file
+        if file.is_dir():
+            stem = stem_of(slide.path)
+            file /= f"{stem if len(self._names.fitting(stem)) < 2 else slide.path.name}.xml"
+        if (owner := self._owners.setdefault(name_key(file.name), slide.path)) != slide.path:
             raise UsageError(
                 f"{file} cannot hold both {owner} and {slide.path}. "
                 "Give `into` a folder, and slides with different names."
@@ -168,8 +172,20 @@ _GROOVY_INSTEAD = (
 class ProjectTarget:
     def __init__(self, path: Path, path_map: Mapping[str, str] | None) -> None:
         self.path = path
-        self._entries = read_project(path, path_map=path_map)
+        self._by_file: dict[Path, list[ProjectEntry]] = defaultdict(list)
+        self._by_name: dict[str, list[ProjectEntry]] = defaultdict(list)
+        for entry in whole_slide_entries(path, path_map):
+            self._by_name[name_key(Path(path_text(entry.uri) or "").name)].append(entry)
+            if entry.slide_path:
+                self._by_file[real_path(entry.slide_path)].append(entry)
         self._qupath_starts = False
+
+    def saved(self, slide: SlideInfo) -> Saved:
+        return Saved(self.path, self._entry_for(slide))
+
+    def tag(self, slide: SlideInfo, predictions: Annotations) -> str:
+        origin = self._entry_for(slide).view.origin(slide, self.path)
+        return result_tag(for_qupath(predictions, slide, origin))
 
     def check(self, slide: SlideInfo) -> None:
         entry = self._entry_for(slide)
@@ -186,7 +202,7 @@ class ProjectTarget:
         if before is None and len(entry.read()):
             raise InputError(file, "QuPath's last save was cut off", "Save this image in QuPath")
         existing = read_qpdata(file)[0] if before else Annotations.of()
-        ready = for_qupath(marked(predictions), slide, entry.view.origin(slide, self.path))
+        ready = for_qupath(predictions, slide, entry.view.origin(slide, self.path))
         tag = result_tag(ready)
         if before and tag.encode() in before:
             return already_added(file)
@@ -209,12 +225,21 @@ class ProjectTarget:
             self._run_qupath(job, "Check that QuPath opens this image; or ")
             _check_saved(file, read_qpdata(partial)[0], existing, new)
             check_unchanged(file, before)
+        note_predictions(file, new)
         offer_classes(self.path.parent, {name: new.color_of(name) for name in new.class_names})
         return [f"Added {counted(len(new), 'prediction')} to {where}.", *ready.notes, *repeats]
 
     def _entry_for(self, slide: SlideInfo) -> ProjectEntry:
         """The first entry that shows the whole slide."""
-        found = entries_showing(self._entries, slide)
+        named = self._by_name[name_key(slide.path.name)]
+        found = self._by_file[real_path(slide.path)] or [
+            each
+            for each in named
+            if each.slide_path and fingerprint(each.slide_path) == fingerprint(slide.path)
+        ]
+        if not found and len({entry.uri for entry in named}) == 1:
+            # Linked on another machine. Its size is compared with the slide's before any use.
+            found = [each for each in named if each.slide_path is None and each.view.file_size]
         if not found:
             fix = "Add it in QuPath, or pass `path_map` if the project knows it by another path"
             raise InputError(self.path, f"this project does not have {slide.path}", fix)
@@ -254,7 +279,9 @@ def _check_saved(file: Path, saved: Annotations, existing: Annotations, new: Ann
 Target = XmlTarget | ProjectTarget
 
 
-def open_target(path: StrPath, *, path_map: Mapping[str, str] | None = None) -> Target:
+def open_target(
+    path: StrPath, slides: Sequence[Path], path_map: Mapping[str, str] | None = None
+) -> Target:
     """A QuPath project, one Aperio XML file or a folder of them.
 
     Call `check(slide)` for every slide before the work starts, then `add(slide, predictions)`,
@@ -264,6 +291,46 @@ def open_target(path: StrPath, *, path_map: Mapping[str, str] | None = None) -> 
     if project := project_file(path):
         return ProjectTarget(project, path_map)
     if path.is_dir() or (path.suffix.lower() == ".xml" and path.parent.is_dir()):
-        return XmlTarget(path)
+        return XmlTarget(path, slides)
     cause = "predictions cannot be added to this" if path.exists() else "no such file or folder"
     raise InputError(path, cause, "Give `into` a .qpproj file, an .xml file or a folder of XML")
+
+
+def hand_over(
+    ledger: Ledger, slide: SlideResult, info: SlideInfo, predictions: Annotations, target: Target
+) -> list[str]:
+    """Add the predictions to the target, and record all that it holds then."""
+    folder, saved, tag = ledger.results.folder, target.saved(info), target.tag(info, predictions)
+    place = stored_path(saved.place, folder)
+    known = next((each for each in slide.handovers if each.place == place), None)
+    if not known and tag in saved.tags():  # it has moved here
+        moved = (h for h in slide.handovers if not resolved_path(h.place, folder).exists())
+        known = next((each for each in moved if each.tag == tag), None)
+    has_corrections = bool(known and slide.review and slide.review.source == known.place)
+    if has_corrections and not saved.file.exists():
+        cause = f"it had the corrections to {slide.name}, and is missing"
+        raise InputError(saved.file, cause, "Put it back, or leave out `into`")
+    before = saved.digest()
+    notes = already_added(saved.file) if has_corrections else target.add(info, predictions)
+    if known and saved.digest() == before:
+        if known.place != place:
+            slide.move_handover(known, place)
+            ledger.save(slide)
+        return notes
+    handover = saved.handover("into", folder)
+    handover.tag = tag if tag in saved.tags() else ""
+    if saved.digest() != before or not handover.tag:
+        handover.digest, baseline = saved.digest(), saved.read(info)
+    else:
+        # It has had these predictions from another run, and may have been corrected since.
+        backups = (
+            path for path in backups_of(real_path(saved.file)) if tag not in Saved(path).tags()
+        )
+        found = next((read_annotations(path, slide=info) for path in backups), Annotations.of())
+        baseline = Annotations.concatenate([found, new_only(predictions, found)[0]])
+    handover.baseline = f"{HISTORY_FOLDER}/{slide.name}.{os.urandom(4).hex()}.geojson"
+    is_drawn = (baseline.kinds == "annotation") | baseline.predicted
+    write_annotations(replace(baseline[is_drawn], measurements={}), folder / handover.baseline)
+    slide.handovers = [*(each for each in slide.handovers if each is not known), handover]
+    ledger.save(slide)
+    return notes

@@ -1,33 +1,43 @@
-"""Reading the corrections to a results folder, and passing on what was confirmed."""
+"""Reading the corrections to a results folder, and passing on what was confirmed.
+
+A missing file is never evidence: it neither undoes a review nor lets a slide be accepted.
+"""
 
 import logging
+import os
+from collections import defaultdict
 from collections.abc import Iterable, Mapping
+from copy import deepcopy
 from dataclasses import dataclass, field, replace
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 
 import numpy as np
 import shapely
 
+from histobridge.annotations import UNCLASSIFIED, Annotations
 from histobridge.errors import FileError, InputError, UsageError
-from histobridge.formats import write_annotations
+from histobridge.formats import read_annotations, write_annotations
+from histobridge.geometry import twins
 from histobridge.objects.measure import measure_shapes
-from histobridge.results.corrections import Comparison, compare_review
-from histobridge.results.folder import Results, Review, SlideOutcome, open_results
+from histobridge.results.corrections import Corrections, differences
+from histobridge.results.folder import Results, open_results
+from histobridge.results.handover import find_corrections
 from histobridge.results.ledger import Ledger
-from histobridge.results.report import find_slide
-from histobridge.results.saved import Saved, SavedFiles
+from histobridge.results.record import Review, SlideResult, as_geometry, as_text
+from histobridge.results.saved import SavedFiles
 from histobridge.results.sclerosis import Scoring
 from histobridge.results.tables import write_summaries
-from histobridge.slides.slide import Slide
+from histobridge.slides.discovery import SlideLocator, SlideNames, name_key
+from histobridge.slides.info import PixelSize, SlideInfo
+from histobridge.slides.slide import open_slide, slide_info
 from histobridge.slides.tissue import find_tissue
-from histobridge.study.from_review import Confirmed, add_reviews
-from histobridge.study.sources import ImportResult
-from histobridge.study.splits import slide_key
-from histobridge.support.files import StrPath
+from histobridge.study.editor import ImportResult, editing
+from histobridge.study.layers import review_layer
+from histobridge.study.manifest import MANIFEST, ReviewLayer
+from histobridge.support.files import StrPath, as_paths, real_path, set_aside
 from histobridge.support.locking import exclusive
 from histobridge.support.progress import track
-from histobridge.support.records import stored_path
-from histobridge.support.text import as_names
+from histobridge.support.records import resolved_path, stored_path
 
 # Tissue is found with a rim and with dust, so a region drawn around all of it covers a little less.
 _WHOLE_SLIDE_SHARE = 0.9
@@ -48,7 +58,9 @@ def review(
     folder: StrPath,
     *,
     annotations: StrPath | None = None,
-    accept: Iterable[str] = (),
+    accept: StrPath | Iterable[StrPath] = (),
+    accept_all: bool = False,
+    withdraw: StrPath | Iterable[StrPath] = (),
     into: StrPath | None = None,
     patients: StrPath | None = None,
     patient_pattern: str | None = None,
@@ -57,142 +69,269 @@ def review(
     report: bool = True,
     scoring: Scoring | None = None,
 ) -> ReviewResult:
-    """Compare what was saved in QuPath or ImageScope with the predictions in a results folder.
+    """Compare what was saved in QuPath or ImageScope with what was handed over.
 
-    The study `into` gets only what lies in a `Reviewed` region, and the slides named in `accept`.
-    Each keyword is the flag of that name. A slide that fails is listed in the result.
+    `annotations` is a file, folder or project that was saved elsewhere. The study `into` gets only
+    what lies in a `Reviewed` region, and the slides named in `accept`. `withdraw` takes both back.
+    `slides` is a folder in which to look for slides. A slide that fails is listed in the result.
     """
-    with exclusive(open_results(folder).folder):
-        results, scoring = open_results(folder), scoring or Scoring()
-        scoring.classes_among(results.record.model.classes)
-        accepted = {_named(results, name).name for name in as_names(accept)}
-        files = SavedFiles(results, Path(annotations) if annotations else None, path_map)
-        ledger, result, confirmed = Ledger(results), ReviewResult(results), []
-        for outcome in track(results.finished, "Reading the corrections"):
+    with (
+        exclusive(open_results(folder).folder),
+        Ledger(results := open_results(folder), path_map) as ledger,
+    ):
+        result, locator = ReviewResult(results), SlideLocator(slides)
+        reviewer = _Reviewer(ledger, locator)
+        withdrawn = reviewer.named(withdraw, "withdraw")
+        accepted = reviewer.named(accept, "accept")
+        if both := accepted & withdrawn:
+            raise UsageError(f"Both `accept` and `withdraw` name {min(both)}.")
+        files = SavedFiles(
+            results, Path(annotations) if annotations else None, path_map, reviewer.info
+        )
+        layers: dict[str, Annotations | None] = {}
+        for slide in track(finished := results.finished, "Reading the corrections"):
+            is_withdrawn = slide.name in withdrawn
+            accepts = slide.name in accepted or (accept_all and not is_withdrawn)
             try:
-                with _open(results, outcome, slides) as slide:
-                    part = _review_slide(ledger, files, outcome, slide, outcome.name in accepted)
-                confirmed += [part] if part else []
+                layer = reviewer.record(slide, files, accepts, is_withdrawn)
+                layers[slide.name] = layer if into else None
             except FileError as error:
                 result.failed.append(error)
-                if len(result.failed) == len(results.finished):
+                if len(result.failed) == len(finished):
                     raise
                 log.error("%s", error)
-        redraw = {outcome.name for outcome in results.finished if outcome.review}
-        result.report = write_summaries(ledger, scoring if report else None, redraw, slides)
-    if into is not None and confirmed:
-        result.imported = add_reviews(confirmed, into, patients, patient_pattern)
-    elif into is not None:
-        log.warning(
-            "Nothing was added to %s, because no slide has a region of the class Reviewed. "
-            "Draw one and save, or name a slide with `accept`. If ImageScope saved beside the "
-            "slides, pass their folder as `annotations`.",
-            into,
-        )
+        result.report = write_summaries(ledger, scoring, locator if report else None)
+        studies = _Studies(reviewer, withdrawn & layers.keys(), result)
+        if into is not None:
+            result.imported = studies.update(Path(into), layers, patients, patient_pattern)
+        studies.update_others(into)
     return result
 
 
-def _named(results: Results, name: str) -> SlideOutcome:
-    slides = results.finished
-    found = [each for each in slides if results.slide_path(each) == Path(name).resolve()]
-    found = found or [each for each in slides if slide_key(each.name) == slide_key(name)]
-    if not found:
-        known = ", ".join(each.name for each in slides[:12])
-        raise UsageError(f"`accept` names '{name}', which is not among the slides: {known}.")
-    return found[0]
+class _Reviewer:
+    def __init__(self, ledger: Ledger, locator: SlideLocator) -> None:
+        self.ledger, self.results = ledger, ledger.results
+        self.paths: dict[str, Path] = {}
+        self.changed: list[SlideResult] = []
+        for slide in self.results.finished:
+            if path := locator.find(self.results.slide_path(slide), slide.fingerprint):
+                self.paths[slide.name] = path
+                ledger.move(slide, path)
+
+    def info(self, slide: SlideResult) -> SlideInfo:
+        if slide.name not in self.paths:
+            fix = "Pass `slides` with its folder, or segment a new scan first"
+            raise InputError(self.results.slide_path(slide), "this slide has moved or changed", fix)
+        return replace(slide_info(self.paths[slide.name]), mpp=slide.mpp)
+
+    def named(self, given: StrPath | Iterable[StrPath], keyword: str) -> set[str]:
+        """The slides that the user means: by their names here, their files' names, or paths."""
+        slides = self.results.finished
+        by_path = {self.results.slide_path(slide): slide.name for slide in slides}
+        by_label = {name_key(slide.name): slide.name for slide in slides}
+        by_target = {real_path(path): name for path, name in by_path.items()}
+        index, chosen = SlideNames(by_path), set()
+        for text in map(str, as_paths(given)):
+            parts = [name_key(part) for part in PureWindowsPath(text).parts]
+            paths = [
+                p
+                for p in index.fitting(text)
+                if [*map(name_key, p.parts[-len(parts) : -1])] == parts[:-1]
+            ]
+            found, label = [by_path[path] for path in paths], by_label.get(name_key(text))
+            if real_path(text) in by_target:
+                found = [by_target[real_path(text)]]
+            elif label:
+                found = [label] if label in found else [label, *found]
+            if len(found) != 1:
+                known = ", ".join(found or [slide.name for slide in slides[:12]])
+                problem = "fits several slides" if found else "is not among the slides"
+                raise UsageError(f"`{keyword}` names '{text}', which {problem}: {known}.")
+            chosen.add(found[0])
+        return chosen
+
+    def record(
+        self, slide: SlideResult, files: SavedFiles, accept: bool, withdraw: bool
+    ) -> Annotations | None:
+        """Record the slide's review and corrected objects. Return what is confirmed, as a layer."""
+        results, before = self.results, slide.review
+        if not self.ledger.is_untouched(slide, results.file(slide)):
+            cause = "it has been changed, so it no longer shows what was predicted"
+            fix = "Move it to another folder, run segment again, and pass that as `annotations`"
+            raise InputError(results.file(slide), cause, fix)
+        is_accepted = accept or bool(before and before.is_accepted and not withdraw)
+        new = deepcopy(slide)  # a slide that fails keeps its record
+        source, found = find_corrections(
+            new, files, accept=accept, withdraw=withdraw, needed=is_accepted
+        )
+        layer, new.review = None, None
+        if found:
+            withdrawn = found.regions if withdraw else shapely.from_wkt(slide.withdrawn)
+            is_void = twins(found.regions, withdrawn)[0]
+            new.withdrawn = sorted(map(as_text, found.regions[is_void]))
+            found = replace(found, regions=np.delete(found.regions, is_void))
+        else:
+            new.withdrawn = []
+        if found and (is_accepted or found.shows_work):
+            info = self.info(slide)
+            if is_accepted and (accept or not results.accepted_file(slide).exists()):
+                seen = found.outlines if accept else results.objects(slide)  # as format 1 kept it
+                write_annotations(seen, results.accepted_file(slide), backup=False)
+            new.review, region = self._summary(slide, info, found, source, is_accepted)
+            sizes = measure_shapes(found.objects.geometries, info.mpp or 1)
+            measured = replace(found.objects, measurements=sizes | found.objects.measurements)
+            write_annotations(measured, results.corrected_file(slide), slide=info, backup=True)
+            if region:
+                layer = review_layer(found.objects, region, found.ignored, found.unknown)
+        if new != slide:
+            self.changed += [slide] * (new.review != before)
+            slide.handovers, slide.withdrawn, slide.review = (
+                new.handovers,
+                new.withdrawn,
+                new.review,
+            )
+            self.ledger.save(slide)
+        if not slide.review:
+            set_aside(results.corrected_file(slide))
+        if not is_accepted:
+            results.accepted_file(slide).unlink(missing_ok=True)
+        return layer
+
+    def _summary(
+        self,
+        slide: SlideResult,
+        info: SlideInfo,
+        found: Corrections,
+        source: str | None,
+        is_accepted: bool,
+    ) -> tuple[Review, shapely.Geometry]:
+        """With the region that is confirmed, which may be empty."""
+        if count := (found.objects.classes == UNCLASSIFIED).sum():
+            log.warning(
+                "%s: %d object(s) have no class, and training will ignore them.", slide.name, count
+            )
+        if (
+            count := shapely.STRtree(found.regions)
+            .query(found.regions, "contains_properly")
+            .shape[1]
+        ):
+            log.warning(
+                "%s: %d Reviewed region(s) lie in another. Are they objects?", slide.name, count
+            )
+        # Outside a region of interest nothing was predicted, so nothing there can be accepted.
+        whole = (
+            as_geometry(slide.region)
+            if slide.region
+            else shapely.box(0, 0, info.width, info.height)
+        )
+        region = drawn = shapely.union_all(found.regions)
+        is_whole = False
+        if is_accepted:
+            changed = differences(
+                read_annotations(self.results.accepted_file(slide)), found.outlines
+            )
+            doubtful = shapely.union_all(shapely.buffer(changed, 1, quad_segs=1)) - drawn
+            region, is_whole = (whole - doubtful) | drawn, not doubtful.area
+            if not is_whole:
+                said = "%s has changed since it was accepted. Pass `accept` again to confirm that."
+                log.warning(said, slide.name)
+        shapely.prepare(region)
+        inside = shapely.intersects(region, shapely.point_on_surface(found.objects.geometries))
+        if drawn and inside.all() and not is_accepted:
+            with open_slide(info.path) as opened:
+                opened.calibrate(slide.mpp)
+                tissue = shapely.intersection(find_tissue(opened), whole)
+            covered = shapely.area(shapely.intersection(tissue, drawn)).sum()
+            is_whole = covered >= _WHOLE_SLIDE_SHARE * shapely.area(tissue).sum()
+        summary = Review(
+            status="reviewed" if is_whole else "partly reviewed",
+            counts=found.counts,
+            confirmed=int(inside.sum()),
+            source=source,
+            is_accepted=is_accepted,
+            classes=sorted(set(found.objects.classes)),
+            region=as_text(region) if region else None,
+            ignored=sorted(map(as_text, np.append(found.ignored, found.unknown))),
+        )
+        return summary, region
 
 
-def _open(results: Results, outcome: SlideOutcome, folder: StrPath | None) -> Slide:
-    if slide := find_slide(results, outcome, folder):
-        slide.calibrate(outcome.mpp)
-        return slide
-    fix = "Pass `slides` with its folder"
-    raise InputError(results.slide_path(outcome), "this slide has moved or changed", fix)
+@dataclass
+class _Studies:
+    """Keeps studies in step with the reviews."""
 
+    reviewer: _Reviewer
+    withdrawn: set[str]
+    result: ReviewResult
 
-def _review_slide(
-    ledger: Ledger, files: SavedFiles, outcome: SlideOutcome, slide: Slide, accept: bool
-) -> Confirmed | None:
-    """Record the slide's review and corrected objects, and return what of them is confirmed."""
-    results = ledger.results
-    accept = accept or bool(outcome.review and outcome.review.is_accepted)
-    saved, found, was_named = _compared(ledger, files, outcome, slide)
-    if not (accept or found.shows_work):
-        outcome.review = None
-        ledger.save()
-        return None
-    region = found.region
-    if accept:
-        whole = _segmented_region(results, outcome, slide)
-        region = whole if region is None else whole.union(region)
-    objects = found.objects
-    shapely.prepare(region)
-    inside = shapely.intersects(region, shapely.point_on_surface(objects.geometries))
-    is_whole = accept or (region and inside.all() and _covers_tissue(region, outcome, slide))
-    sizes = measure_shapes(objects.geometries, slide.info.mpp or 1)
-    with ledger.writing(results.corrected_file(outcome)) as partial:
-        measured = replace(objects, measurements=sizes | objects.measurements)
-        write_annotations(measured, partial, slide=slide.info)
-    outcome.review = Review(
-        status="reviewed" if is_whole else "partly reviewed",
-        counts=found.counts,
-        confirmed=int(inside.sum()),
-        source=stored_path(saved.path, results.folder),
-        was_named=was_named,
-        is_accepted=accept,
-    )
-    ledger.save()
-    if region is None:
-        return None
-    return Confirmed(slide.info, outcome, saved.path, objects, region, found.ignored)
+    def update(
+        self,
+        folder: Path,
+        layers: Mapping[str, Annotations | None],
+        patients: StrPath | None = None,
+        pattern: str | None = None,
+    ) -> ImportResult | None:
+        """Give the study each slide's layer, and take out the layer of a slide that has None."""
+        reviewer, imported = self.reviewer, ImportResult.for_folder(folder)
+        ledger, results = reviewer.ledger, reviewer.results
+        has_layers, exists = (
+            any(each is not None for each in layers.values()),
+            (folder / MANIFEST).exists(),
+        )
+        if not (has_layers or self.withdrawn):
+            log.warning(
+                "Nothing was added to %s, because no slide has a region of the class Reviewed. "
+                "Draw one and save, or name a slide with `accept`. If ImageScope saved beside the "
+                "slides, pass their folder as `annotations`.",
+                folder,
+            )
+        if not exists:
+            if not has_layers:
+                return None
+            log.warning("There was no study at %s, so a new one is made.", folder)
+        slides = [slide for slide in results.finished if slide.name in layers]
+        found = {reviewer.paths[s.name]: s.fingerprint for s in slides if s.name in reviewer.paths}
+        place = stored_path(folder, results.folder)
+        with editing(imported, found, patients=patients, patient_pattern=pattern) as editor:
+            for slide in slides:
+                layer, entry = layers[slide.name], editor.find(slide.fingerprint)
+                with imported.catching():
+                    if layer is not None:
+                        if not slide.layer or place not in slide.studies:
+                            slide.layer = slide.layer or os.urandom(4).hex()
+                            slide.studies = sorted({*slide.studies, place})
+                            ledger.save(slide)
+                        size = PixelSize(slide.mpp or 1, slide.mpp_source or "")
+                        key = ReviewLayer(slide.layer, results.record.id, "")
+                        editor.put_review(reviewer.info(slide), slide.fingerprint, size, layer, key)
+                    elif entry and (own := self._layers_to_remove(slide, entry.reviews)):
+                        editor.remove_reviews(entry, own)
+            editor.write()
+            imported.require(exists or editor.study.slides, results.folder, "Check the slides")
+        return imported
 
+    def _layers_to_remove(self, slide: SlideResult, layers: list[ReviewLayer]) -> list[ReviewLayer]:
+        """Reviews from before the slide was segmented again stay, unless they are withdrawn."""
+        own = (self.reviewer.results.record.id, "") if slide.name in self.withdrawn else ()
+        return [layer for layer in layers if layer.id == slide.layer or layer.results in own]
 
-def _compared(
-    ledger: Ledger, files: SavedFiles, outcome: SlideOutcome, slide: Slide
-) -> tuple[Saved, Comparison, bool]:
-    """Against the one file that somebody has worked in, and whether `annotations` named it."""
-    results, original = ledger.results, ledger.results.file(outcome)
-    if not ledger.is_untouched(original):
-        cause = "it has been changed, so it no longer shows what was predicted"
-        fix = "Move it to another folder, run segment again, and pass that folder as `annotations`"
-        raise InputError(original, cause, fix)
-    predicted = replace(results.predictions(outcome), colors=results.record.model.colors)
-
-    def compare_all(candidates: list[Saved]) -> list[tuple[Saved, Comparison]]:
-        return [(each, compare_review(predicted, each.read(), each.path)) for each in candidates]
-
-    compared = compare_all(files.named(outcome, slide.info))
-    if compared and not any(found.concerns_predictions for _, found in compared):
-        log.warning("%s holds none of the predictions, so it is passed over.", compared[0][0].path)
-        compared = []
-    was_named = bool(compared)
-    compared = compared or compare_all(
-        files.exported(outcome, slide.info) or [Saved(original, lambda: predicted)]
-    )
-    worked = [pair for pair in compared if pair[1].shows_work]
-    if len(worked) > 1:
-        first, second = (each.path for each, _ in worked[:2])
-        cause = f"both this and {second} hold corrections to {outcome.name}"
-        fix = "Choose one with `annotations`"
-        if first == second:
-            cause, fix = f"two of its entries hold corrections to {outcome.name}", "Remove one"
-        raise InputError(first, cause, fix)
-    return *(worked or compared)[0], was_named
-
-
-def _segmented_region(results: Results, outcome: SlideOutcome, slide: Slide) -> shapely.Geometry:
-    """Outside a region of interest nothing was predicted, so nothing there can be accepted."""
-    if outcome.region:
-        return shapely.make_valid(shapely.from_wkt(outcome.region), method="structure")
-    if results.record.settings.get("roi"):
-        cause = f"it does not record the region in which {outcome.name} was segmented"
-        raise InputError(results.folder, cause, "Run the same segment command again")
-    return shapely.box(0, 0, slide.info.width, slide.info.height)
-
-
-def _covers_tissue(region: shapely.Geometry, outcome: SlideOutcome, slide: Slide) -> bool:
-    tissue = find_tissue(slide)
-    if outcome.region:
-        tissue = shapely.intersection(tissue, shapely.make_valid(shapely.from_wkt(outcome.region)))
-    covered = shapely.area(shapely.intersection(tissue, region))
-    return bool(np.sum(covered) >= _WHOLE_SLIDE_SHARE * shapely.area(tissue).sum())
+    def update_others(self, into: StrPath | None) -> None:
+        """A withdrawal reaches every study that has the review. Other changes wait for `into`."""
+        results, affected = self.reviewer.results, defaultdict(list)
+        changed = {slide.name for slide in self.reviewer.changed} | self.withdrawn
+        for slide in results.finished:
+            for place in slide.studies if slide.name in changed else ():
+                affected[resolved_path(place, results.folder)].append(slide.name)
+        for folder, names in affected.items():
+            withdrawn = dict.fromkeys(self.withdrawn.intersection(names))
+            if into is not None and real_path(folder) == real_path(into):
+                continue
+            if (folder / MANIFEST).exists():
+                if withdrawn and (done := self.update(folder, withdrawn)):
+                    self.result.failed += done.failed
+                if len(withdrawn) < len(names):
+                    log.warning("%s has an older state of this review. Pass it as `into`.", folder)
+            elif withdrawn and into is None:
+                cause = "this study has the withdrawn review, and has moved"
+                self.result.failed.append(InputError(folder, cause, "Pass it as `into`"))
+                log.error("%s", self.result.failed[-1])

@@ -1,44 +1,61 @@
 """Global glomerulosclerosis and the glomerular part of the Karpinski score."""
 
-import math
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
-from statistics import NormalDist
 
 import msgspec
 
-from histobridge.classes import class_key
+from histobridge.classes import Spellings
 from histobridge.errors import UsageError
+from histobridge.support.text import as_names
 
 DEFAULT_MIN_GLOMERULI = 25
+_KINDS = ("sclerotic", "non_sclerotic", "not_glomerular")
 
 
-@dataclass(frozen=True)
-class Scoring:
-    """How glomeruli are counted. Classes are told by their names unless they are given."""
+class Scoring(msgspec.Struct, frozen=True):
+    """How glomeruli are counted. A results folder keeps it, so give only what is to change.
+
+    A model's classes are told by their names, unless they are given.
+    """
 
     sclerotic: Sequence[str] = ()
     non_sclerotic: Sequence[str] = ()
-    independent_sections: bool = False
+    independent_sections: bool | None = None
     """True if the sections are different pieces of tissue rather than serial cuts of one."""
-    min_glomeruli: int = DEFAULT_MIN_GLOMERULI
+    min_glomeruli: int | None = None
+    not_glomerular: Sequence[str] = ()
+    """Classes that a reviewer has drawn, and that are no glomeruli."""
 
-    def classes_among(self, classes: Sequence[str]) -> tuple[list[str], list[str]] | None:
-        """The sclerotic and the non-sclerotic classes, or None if this is no such model."""
-        if bool(self.sclerotic) != bool(self.non_sclerotic):
+    def for_model(self, classes: Sequence[str]) -> "Scoring | None":
+        """With the classes filled in, or None if this is no model of glomerulosclerosis."""
+        if self.sclerotic:
+            return self
+        guess = _guess(classes)
+        return guess and msgspec.structs.replace(self, sclerotic=guess[0], non_sclerotic=guess[1])
+
+    def changed_by(
+        self, change: "Scoring", model: Sequence[str], drawn: Sequence[str]
+    ) -> "Scoring":
+        """Naming both kinds of glomeruli replaces both. Naming one adds to what is known."""
+        known = Spellings([*model, *drawn])
+        kinds = {kind: known.chosen(as_names(getattr(change, kind)), kind) for kind in _KINDS}
+        named = [name for names in kinds.values() for name in names]
+        if len(set(named)) < len(named):
+            raise UsageError("`sclerotic`, `non_sclerotic` and `not_glomerular` share a class.")
+        before = (self.for_model(model) if named else None) or self
+        for kind in _KINDS[2:] if change.sclerotic and change.non_sclerotic else _KINDS:
+            kinds[kind] += [name for name in getattr(before, kind) if known.add(name) not in named]
+        if named and not (kinds["sclerotic"] and kinds["non_sclerotic"]):
             raise UsageError("Give both `sclerotic` and `non_sclerotic`, or neither.")
-        if not self.sclerotic:
-            return _guess(classes)
-        by_key = {class_key(name): name for name in classes}
-        named = [class_key(name) for name in (*self.sclerotic, *self.non_sclerotic)]
-        if len(set(named)) < len(named) or not set(named) <= by_key.keys():
-            known = ", ".join(classes)
-            raise UsageError(
-                f"`sclerotic` and `non_sclerotic` take different classes from {known}."
-            )
-        names = [by_key[key] for key in named]
-        return names[: len(self.sclerotic)], names[len(self.sclerotic) :]
+        independent = change.independent_sections
+        return Scoring(
+            kinds["sclerotic"],
+            kinds["non_sclerotic"],
+            self.independent_sections if independent is None else independent,
+            change.min_glomeruli or self.min_glomeruli,
+            kinds["not_glomerular"],
+        )
 
 
 class Tally(msgspec.Struct):
@@ -77,10 +94,10 @@ def karpinski_score(sclerotic: int, total: int) -> int | None:
 
 
 def wilson_interval(count: int, total: int, level: float = 0.95) -> tuple[float, float]:
-    z = NormalDist().inv_cdf((1 + level) / 2)
-    centre = (count + z * z / 2) / (total + z * z)
-    half = z * math.sqrt(count * (total - count) / total + z * z / 4) / (total + z * z)
-    return max(centre - half, 0), min(centre + half, 1)
+    from scipy.stats import binomtest
+
+    low, high = binomtest(count, total).proportion_ci(level, method="wilson")
+    return float(low), float(high)
 
 
 def assess(counts: Sequence[tuple[int, int]], scoring: Scoring) -> Sclerosis:
@@ -96,7 +113,7 @@ def assess(counts: Sequence[tuple[int, int]], scoring: Scoring) -> Sclerosis:
     if len(sections) > 1 and not scoring.independent_sections:
         number, basis = max(enumerate(sections, 1), key=lambda pair: pair[1].total)
     interval = wilson_interval(basis.sclerotic, basis.total) if basis.total else None
-    enough = scoring.min_glomeruli
+    enough = scoring.min_glomeruli or DEFAULT_MIN_GLOMERULI
     return Sclerosis(pooled, sections, basis, number, interval, basis.total >= enough, enough)
 
 

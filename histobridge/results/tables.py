@@ -1,7 +1,7 @@
 """What a results folder says about all its slides together: two tables and the report."""
 
 from collections import Counter
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator, Mapping
 from itertools import chain
 from pathlib import Path
 
@@ -10,13 +10,15 @@ import shapely
 
 from histobridge.annotations import Annotations
 from histobridge.classes import UNCLASSIFIED_LABEL
+from histobridge.errors import UsageError
 from histobridge.formats.marks import review_verdicts
-from histobridge.objects.measure import AREA, CONFIDENCE, DIAMETER, SECTION, SOLIDITY
+from histobridge.objects.measure import AREA, CONFIDENCE, DIAMETER, SOLIDITY
 from histobridge.results.folder import OBJECT_TABLE, SLIDE_TABLE
 from histobridge.results.ledger import Ledger
+from histobridge.results.record import SlideResult
 from histobridge.results.sclerosis import Scoring
+from histobridge.slides.discovery import SlideLocator
 from histobridge.support.arrays import batches
-from histobridge.support.files import StrPath
 from histobridge.support.progress import track
 from histobridge.support.tables import write_table
 
@@ -30,47 +32,61 @@ _HEADER = ("slide", "id", "class", "section", "x", "y", *_MEASURES, "review")
 
 
 def write_summaries(
-    ledger: Ledger, scoring: Scoring | None, redraw: Collection[str], slides: StrPath | None = None
+    ledger: Ledger,
+    scoring: Scoring | None,
+    locator: SlideLocator | None,
+    in_memory: Mapping[str, Annotations] = {},
 ) -> Path | None:
-    """With `scoring` the report is written too, and its index returned."""
-    results, report = ledger.results, None
-    if scoring:
+    """With a `locator` for its pictures, the report is written too, and its index returned."""
+    ledger.commit()
+    results, mistake = ledger.results, None
+    try:
+        results.record.scoring = results.scoring_after(scoring)
+    except UsageError as error:  # the tables must not fall behind what has been recorded
+        mistake = error
+    report = None
+    if locator:
         from histobridge.results.report import Report
 
-        report = Report(results, scoring, slides)
+        report = Report(results, locator)
 
     counts: dict[str, Counter[str]] = {}
 
     def rows() -> Iterator[tuple[object, ...]]:
         for slide in track(results.finished, "Summing up"):
-            objects = results.objects(slide)
+            is_kept = slide.name in in_memory and not slide.review
+            objects = in_memory[slide.name] if is_kept else results.objects(slide)
             counts[slide.name] = Counter(name or UNCLASSIFIED_LABEL for name in objects.classes)
             if report:
-                report.add(slide, objects, redraw=slide.name in redraw)
-            yield from _rows(slide.name, objects)
+                report.add(slide, objects)
+            yield from _rows(slide, objects)
 
-    with ledger.writing(results.folder / OBJECT_TABLE) as partial:
+    with ledger.writing(results.record, results.folder / OBJECT_TABLE) as partial:
         write_table(partial, _HEADER, rows())
     classes = list(dict.fromkeys(chain(results.record.model.classes, *counts.values())))
     by_slide = (
         (s.name, s.review_status, "; ".join(s.flags), *(counts[s.name][name] for name in classes))
         for s in results.finished
     )
-    with ledger.writing(results.folder / SLIDE_TABLE) as partial:
+    with ledger.writing(results.record, results.folder / SLIDE_TABLE) as partial:
         write_table(partial, ("slide", "status", "flags", *classes), by_slide)
-    return report.finish() if report else None
+    index = report.finish() if report else None
+    if mistake:
+        raise mistake
+    return index
 
 
-def _rows(slide: str, objects: Annotations) -> Iterator[tuple[object, ...]]:
+def _rows(slide: SlideResult, objects: Annotations) -> Iterator[tuple[object, ...]]:
     unknown, verdicts = np.full(len(objects), np.nan), review_verdicts(objects)
+    sections = slide.section_numbers(objects)
     for rows in batches(len(objects)):
         centres = shapely.centroid(objects.geometries[rows])
         numbers = [
-            objects.measurements.get(SECTION, unknown)[rows],
+            sections[rows],
             shapely.get_x(centres).round(1),
             shapely.get_y(centres).round(1),
             *(objects.measurements.get(name, unknown)[rows] for name in _MEASURES.values()),
         ]
         cells = ([f"{n:.12g}" if n == n else "" for n in column.tolist()] for column in numbers)
-        names = [slide] * len(centres), objects.ids[rows], objects.classes[rows]
+        names = [slide.name] * len(centres), objects.ids[rows], objects.classes[rows]
         yield from zip(*names, *cells, verdicts[rows], strict=True)

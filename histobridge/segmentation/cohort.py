@@ -1,36 +1,67 @@
 """Segmenting slides into a results folder."""
 
-from __future__ import annotations
-
+import logging
+import shutil
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import suppress
-from dataclasses import replace
+from contextlib import closing, contextmanager, suppress
+from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
 
-import msgspec
+import shapely
 
-from histobridge.errors import HistobridgeError, OutputError, UsageError
-from histobridge.masks.labels import names_class
+from histobridge.annotations import Annotations
+from histobridge.errors import FileError, OutputError, UsageError
 from histobridge.models.folder import Model, load_model
-from histobridge.models.prediction import Tiling
 from histobridge.objects.settings import Cleanup, CleanupRequest, as_request
-from histobridge.results.exports import EXPORTS
-from histobridge.results.folder import ModelSummary, RunRecord
+from histobridge.results.exports import EXPORTS, Output, missing_exports, write_exports
+from histobridge.results.folder import Results, open_results
+from histobridge.results.into import Target, hand_over, open_target
 from histobridge.results.ledger import Ledger
+from histobridge.results.record import (
+    PROJECT,
+    RECORD,
+    ModelSummary,
+    RunRecord,
+    Settings,
+    SlideResult,
+)
 from histobridge.results.sclerosis import Scoring
 from histobridge.results.tables import write_summaries
-from histobridge.segmentation.run import Run, SegmentResult
-from histobridge.segmentation.slide import Settings, Worker
-from histobridge.slides.discovery import find_slides
-from histobridge.slides.info import SlideInfo, check_given_mpp
+from histobridge.segmentation.slide import ModelError, Segmentation, Worker, close_model
+from histobridge.segmentation.tasks import Planner, Task
+from histobridge.slides.discovery import (
+    SlideLocator,
+    find_slides,
+)
+from histobridge.slides.info import check_given_mpp
 from histobridge.slides.slide import slide_info
-from histobridge.support.files import StrPath, digest
+from histobridge.support.files import StrPath, real_path, stem_of
 from histobridge.support.locking import exclusive
+from histobridge.support.parallel import each_slide
+from histobridge.support.progress import track
+from histobridge.support.records import printable
 from histobridge.support.text import as_names
 
-if TYPE_CHECKING:
-    from histobridge.results.into import Target
+_UNFINISHED = ".unfinished"
+_LIMITS = {"tile": (32, 8192), "margin": (0, 1024), "sections": (1, 1000)}
+
+log = logging.getLogger(__name__)
+
+
+@dataclass
+class SegmentResult:
+    results: Results
+    segmented: list[SlideResult] = field(default_factory=list)
+    skipped: list[SlideResult] = field(default_factory=list)
+    """Finished by an earlier run, or copies of other slides."""
+    failed: list[FileError] = field(default_factory=list)
+    report: Path | None = None
+
+    def __repr__(self) -> str:
+        counts = f"{len(self.segmented)} segmented, {len(self.skipped)} skipped"
+        return f"<SegmentResult {self.results.folder}: {counts}, {len(self.failed)} failed>"
 
 
 def segment(
@@ -40,7 +71,7 @@ def segment(
     *,
     exports: Iterable[str] = (),
     into: StrPath | None = None,
-    roi: StrPath | None = None,
+    roi: StrPath | Annotations | None = None,
     slide_mpp: float | None = None,
     cleanup: CleanupRequest | Cleanup | str | None = None,
     keep_glass: bool = False,
@@ -55,70 +86,34 @@ def segment(
     scheduler: str | None = None,
     force: bool = False,
 ) -> SegmentResult:
-    """Segment slides, or folders of them, into `out`. Each keyword is the flag of that name.
+    """Segment slides, or folders of them, into the results folder `out`.
 
-    A second call adds to `out` and skips what is finished. A slide that fails is listed in the
-    result, unless every slide fails, which raises.
+    `exports` are 'qupath', 'imagescope' and 'mask'. `into` is a project, an XML file or a folder
+    of them that gets the objects too. `roi` is a class, regions, or a file or folder of them.
+    A second call adds to `out` and skips what is finished, unless `force` is given. A slide that
+    fails is listed in the result, unless every slide fails, which raises.
     """
     wanted = {"geojson", *(name.lower() for name in as_names(exports))}
     if unknown := wanted - set(EXPORTS):
         raise UsageError(f"`exports` takes {', '.join(EXPORTS)}, not '{min(unknown)}'.")
-    limits = {
-        "`tile`": (tile, 32, 8192),
-        "`margin`": (margin, 0, 1024),
-        "`sections`": (sections, 1, 1000),
-    }
-    for flag, (value, low, high) in limits.items():
-        if value is not None and not low <= value <= high:
-            raise UsageError(f"{flag} takes a number from {low} to {high}, not {value}.")
+    check_given_mpp(slide_mpp)
     model = model if isinstance(model, Model) else load_model(model)
-    paths, out = find_slides(slides), Path(out)
+    card, paths, out = model.card, find_slides(slides), Path(out)
+    settings = Settings(
+        cleanup=as_request(cleanup).groups(model.classes, card.cleanup),
+        keep_glass=keep_glass or card.keep_glass,
+        sections=sections,
+        tile=tile,
+        margin=margin,
+        float32=(float32 and card.int8) or None,
+    )
+    for name, (low, high) in _LIMITS.items():
+        if (value := getattr(settings, name)) is not None and not low <= value <= high:
+            raise UsageError(f"`{name}` takes a number from {low} to {high}, not {value}.")
     if out.is_file():
         raise OutputError(out, "this is a file", "Give `out` a folder")
-    scoring = scoring or Scoring()
-    scoring.classes_among(model.classes)  # a mistyped class fails now, not after segmenting
-    groups = as_request(cleanup).groups(model.classes, model.card.cleanup)
-    keep_glass = keep_glass or model.card.keep_glass
-    int8 = not (float32 and model.card.int8)
-    settings = Settings(groups, Tiling(tile, margin), keep_glass, sections, int8, "mask" in wanted)
-    record = _new_record(model, settings, roi)
-    infos = list(_readable(paths)) if into or slide_mpp else []
-    check_given_mpp(slide_mpp, infos)
-    target = _checked_target(into, infos, path_map) if into else None
-
-    portable = replace(model, folder=model.folder.absolute()) if scheduler else model
-    worker = Worker(portable, record.model.fingerprint, device, settings)
-
-    with exclusive(out):
-        ledger = Ledger.for_run(out, record, paths, force)
-        result = Run(ledger, worker, wanted, roi, slide_mpp, target, path_map, scheduler).all(paths)
-        redraw = {slide.name for slide in result.segmented}
-        result.report = write_summaries(ledger, scoring if report else None, redraw)
-    return result
-
-
-def _readable(paths: list[Path]) -> Iterator[SlideInfo]:
-    """A slide that cannot be opened is reported when its turn comes."""
-    for path in paths:
-        with suppress(HistobridgeError):
-            yield slide_info(path)
-
-
-def _checked_target(
-    into: StrPath, slides: list[SlideInfo], path_map: Mapping[str, str] | None
-) -> Target:
-    from histobridge.results.into import open_target
-
-    target = open_target(into, path_map=path_map)
-    for slide in slides:
-        target.check(slide)
-    return target
-
-
-def _new_record(model: Model, settings: Settings, roi: StrPath | None) -> RunRecord:
-    card = model.card
     summary = ModelSummary(
-        model.folder.resolve().name,
+        real_path(model.folder).name,
         model.fingerprint(),
         card.recipe.get("name", "custom"),
         card.mpp,
@@ -126,16 +121,156 @@ def _new_record(model: Model, settings: Settings, roi: StrPath | None) -> RunRec
         card.colors,
         card.validation,
     )
-    if roi is not None and not names_class(roi):
-        file = Path(roi)
-        roi = f"{file.name} ({digest(file)[:12]})" if file.is_file() else file.resolve().name
-    stated = {
-        "cleanup": settings.cleanup,
-        "roi": roi,
-        "keep_glass": settings.keep_glass,
-        "sections": settings.sections,
-        "tile": settings.tiling.tile,
-        "margin": settings.tiling.margin,
-        "float32": None if settings.int8 else True,
-    }
-    return RunRecord(model=summary, settings=msgspec.to_builtins(stated))
+    fresh = Results(out, RunRecord(model=summary, settings=settings))
+    portable = replace(model, folder=model.folder.absolute()) if scheduler else model
+    worker = Worker(portable, summary.fingerprint, device, settings)
+    with (
+        exclusive(out),
+        Ledger(open_results(out) if (out / RECORD).exists() else fresh, path_map) as ledger,
+    ):
+        planner = Planner(ledger, fresh.record, paths, wanted, roi, slide_mpp, force)
+        # A mistyped class fails now, and not after segmenting.
+        (fresh if planner.restarts else ledger.results).scoring_after(scoring)
+        run = _Run(ledger, planner, path_map)
+        run.all(worker, into, scheduler)
+        run.result.report = write_summaries(
+            ledger, scoring, SlideLocator() if report else None, run.last
+        )
+    return run.result
+
+
+class _Run:
+    def __init__(
+        self, ledger: Ledger, planner: Planner, path_map: Mapping[str, str] | None
+    ) -> None:
+        self.ledger, self.planner, self.path_map = ledger, planner, path_map
+        self.result = SegmentResult(ledger.results)
+        self.last: dict[str, Annotations] = {}
+        """The objects of the latest slide, which the tables need not read again."""
+        self._failures: dict[Path, FileError] = {}
+        self._targets: dict[Path, Target] = {}
+
+    def all(self, worker: Worker, into: StrPath | None, scheduler: str | None) -> None:
+        """If every slide fails, the last failure is raised."""
+        tasks = self._prepared(into)
+        calls = []
+        for task in tasks:
+            # A worker on another machine has another working directory.
+            path = task.info.path.absolute() if scheduler else task.info.path
+            if task.needs_network:
+                work = path, task.info.mpp, task.region, "mask" in task.exports, self._tiles(task)
+                calls.append((task.info.path, partial(worker.segment, *work)))
+        try:
+            with closing(each_slide(calls, scheduler)) as outcomes:
+                for task in track(tasks, "Slides"):
+                    with self._catching(task.info.path):
+                        self._record(task, next(outcomes) if task.needs_network else None)
+        except ModelError as carrier:
+            raise carrier.args[0] from None
+        finally:
+            close_model()
+            unfinished = self.ledger.results.folder / _UNFINISHED
+            for empty in (*unfinished.glob("*"), unfinished):
+                with suppress(OSError):
+                    empty.rmdir()
+        self._restore_project({task.slide.name for task in tasks})
+        self.result.failed = list(self._failures.values())
+        places = {path: self.planner.place_of(path) for path in self.planner.paths}
+        failures = [
+            SlideResult(
+                name=stem_of(Path(places[path])),
+                path=places[path],
+                status="failed",
+                error=printable(str(error)),
+            )
+            for path, error in self._failures.items()
+        ]
+        self.ledger.set_failures(set(places.values()), failures)
+
+    @contextmanager
+    def _catching(self, path: Path) -> Iterator[None]:
+        try:
+            yield
+        except FileError as error:
+            self._failures[path] = error
+            if len(self._failures) == len(self.planner.paths):
+                raise
+            log.error("%s", error)
+
+    def _prepared(self, into: StrPath | None) -> list[Task]:
+        """A target that cannot take a slide stops the command before any work."""
+        planner, tasks = self.planner, []
+        for path in track(planner.paths, "Opening the slides"):
+            with self._catching(path):
+                planner.identify(path)
+        for path in list(planner.fingerprints):
+            with self._catching(path):
+                if not (original := planner.original_of(path)):
+                    tasks.append(planner.task(path))
+                else:
+                    log.info("%s is a copy of %s.", path, original)
+        by_fingerprint = {task.slide.fingerprint: task.slide for task in tasks}
+        copies = (
+            planner.fingerprints[path] for path in planner.fingerprints if planner.original_of(path)
+        )
+        self.result.skipped += [by_fingerprint[each] for each in copies if each in by_fingerprint]
+        check_given_mpp(planner.slide_mpp, planner.as_stored)
+        for task in tasks:
+            task.targets = [Path(into)] if into else task.targets
+            for place in task.targets:
+                if place not in self._targets:
+                    self._targets[place] = open_target(
+                        place, [each.info.path for each in tasks], self.path_map
+                    )
+                self._targets[place].check(task.info)
+                planner.check_unclaimed(task, self._targets[place].saved(task.info))
+        return tasks
+
+    def _tiles(self, task: Task) -> Path:
+        return self.ledger.results.folder.absolute() / _UNFINISHED / task.slide.fingerprint
+
+    def _record(self, task: Task, found: Segmentation | FileError | None) -> None:
+        ledger, slide = self.ledger, task.slide
+        if isinstance(found, FileError):
+            shutil.rmtree(self._tiles(task), ignore_errors=True)
+            raise found
+        if found and task.is_new:
+            log.info("%s: %g µm per pixel, from %s", slide.name, slide.mpp, slide.mpp_source)
+            counts = Counter(found.objects.classes)
+            slide.counts = {name: counts[name] for name in self.planner.fresh.model.classes}
+            slide.vertices = int(shapely.get_num_coordinates(found.objects.geometries).sum())
+            slide.sections, slide.seconds = found.sections, found.seconds
+            slide.flags, slide.warnings = found.flags, found.warnings
+            self.planner.make_room(task)  # only now, so that a run that fails loses nothing
+            self.last = {slide.name: found.objects}
+        for warning in slide.warnings:
+            log.warning("%s: %s", task.info.path, warning)
+        if task.exports or task.targets:
+            objects = found.objects if found else ledger.results.predictions(slide)
+            output = Output(task.info, objects, found.mask if found else None)
+            write_exports(ledger, slide, task.exports, output)
+            slide.status = "done"
+            ledger.save(slide)
+            shutil.rmtree(self._tiles(task), ignore_errors=True)
+            for place in task.targets:
+                for note in hand_over(
+                    ledger, slide, task.info, output.for_review, self._targets[place]
+                ):
+                    log.info("%s: %s", slide.name, note)
+        (self.result.segmented if task.is_new else self.result.skipped).append(slide)
+
+    def _restore_project(self, done: set[str]) -> None:
+        """List again what QuPath has dropped, also of slides that this command does not name."""
+        ledger, results, locator = self.ledger, self.ledger.results, SlideLocator()
+        ledger.commit()
+        for slide in results.finished:
+            if (
+                slide.name in done
+                or not slide.exported_to(PROJECT)
+                or not ledger.project.path.exists()
+            ):
+                continue
+            missing = missing_exports(ledger, slide, {"qupath"})
+            if missing and (path := locator.find(results.slide_path(slide), slide.fingerprint)):
+                info = replace(slide_info(path), mpp=slide.mpp)
+                write_exports(ledger, slide, missing, Output(info, results.predictions(slide)))

@@ -4,7 +4,7 @@ import hashlib
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 import msgspec
@@ -13,6 +13,7 @@ import shapely
 
 from histobridge.annotations import Annotations
 from histobridge.errors import FileError, HistobridgeError, InputError, OutputError
+from histobridge.formats.marks import with_ids
 from histobridge.geometry import Geometries
 from histobridge.models.card import ModelCard
 from histobridge.models.folder import Model
@@ -20,11 +21,10 @@ from histobridge.models.prediction import Predictor, Tiling
 from histobridge.models.runtimes import Runtime, choose_device
 from histobridge.objects.extract import extract_objects
 from histobridge.objects.measure import CONFIDENCE, SECTION, measure_shapes, section_of
-from histobridge.objects.settings import CleanupGroup
 from histobridge.objects.smooth import smooth
 from histobridge.raster.grid import Raster
 from histobridge.raster.rasterize import PolygonRaster
-from histobridge.results.folder import Flag, Section
+from histobridge.results.record import Flag, Section, Settings
 from histobridge.slides.color import CorrectedSlide, appearance_of, differences
 from histobridge.slides.slide import Slide, open_slide
 from histobridge.slides.tissue import find_sections, find_tissue
@@ -34,16 +34,6 @@ from histobridge.support.locking import exclusive
 MOST_ANNOTATIONS = 5000
 # An empty piece of tissue smaller than this share of the largest is dirt, not a section.
 _LEAST_SECTION_SHARE = 0.1
-
-
-@dataclass(frozen=True)
-class Settings:
-    cleanup: list[CleanupGroup]
-    tiling: Tiling
-    keep_glass: bool = False
-    sections: int | None = None
-    int8: bool = True
-    with_mask: bool = False
 
 
 @dataclass(frozen=True)
@@ -62,6 +52,7 @@ def segment_slide(
     predictor: Predictor,
     settings: Settings,
     region: shapely.Geometry | None,
+    with_mask: bool,
 ) -> Segmentation:
     started, card = time.monotonic(), predictor.card
     info, grid = slide.info, slide.working_grid(card.mpp)
@@ -80,7 +71,7 @@ def segment_slide(
         )
 
     mask = None
-    if settings.with_mask:
+    if with_mask:
         mask = PolygonRaster(grid.to_slide(found.polygons), found.values, slide.grid(card.mpp))
     outlines = smooth(found.polygons, grid, (info.width, info.height), out=found.polygons)
     sections = _real_sections(find_sections(tissue, mpp, settings.sections), outlines)
@@ -108,7 +99,7 @@ def segment_slide(
             f"The scan ({mpp:g} µm per pixel) is coarser than the model needs ({card.mpp:g})."
         )
     return Segmentation(
-        objects,
+        with_ids(objects),
         mask,
         [Section(section.bounds, round(section.area * mpp**2)) for section in sections],
         list(flags),
@@ -147,6 +138,10 @@ def _real_sections(sections: Geometries, objects: Geometries) -> Geometries:
 _opened: dict[object, tuple[str, dict[str, Runtime]]] = {}
 
 
+class ModelError(HistobridgeError):
+    """Carries an error that is not the slide's fault, past the handling of those that are."""
+
+
 @dataclass(frozen=True)
 class Worker:
     model: Model
@@ -155,29 +150,39 @@ class Worker:
     settings: Settings
 
     def segment(
-        self, path: Path, mpp: float | None, region: shapely.Geometry | None, unfinished: Path
+        self,
+        path: Path,
+        mpp: float | None,
+        region: shapely.Geometry | None,
+        with_mask: bool,
+        unfinished: Path,
     ) -> Segmentation:
         """Finished tiles are kept under `unfinished`, where the same work finds them again."""
         device, runtimes = self._runtimes()
-        settings = replace(self.settings, with_mask=False)
+        settings = self.settings
         work = self.fingerprint, settings, device == "cpu", mpp, region and region.wkb
         key = hashlib.sha256(msgspec.json.encode(work)).hexdigest()[:16]
         with open_slide(path) as slide, _own_folder(unfinished / key) as folder:
             slide.calibrate(mpp)
-            predictor = Predictor(self.model.card, runtimes, self.settings.tiling, folder)
-            return segment_slide(slide, predictor, self.settings, region)
+            predictor = Predictor(
+                self.model.card, runtimes, Tiling(settings.tile, settings.margin), folder
+            )
+            return segment_slide(slide, predictor, settings, region, with_mask)
 
     def _runtimes(self) -> tuple[str, dict[str, Runtime]]:
-        key = self.fingerprint, self.device, self.settings.int8
+        key = self.fingerprint, self.device, self.settings.float32
         if key not in _opened:
             close_model()
             try:
                 if self.model.fingerprint() != self.fingerprint:
                     raise OutputError(self.model.folder, "the model has changed", "Start again")
                 device = choose_device("cpu" if self.model.external else self.device)
-                _opened[key] = device, self.model.open_runtimes(device, int8=self.settings.int8)
-            except FileError as error:  # not this slide's fault, so it stops the run
-                raise HistobridgeError(str(error)) from error
+                _opened[key] = (
+                    device,
+                    self.model.open_runtimes(device, int8=not self.settings.float32),
+                )
+            except FileError as error:
+                raise ModelError(error) from error
         return _opened[key]
 
 

@@ -9,11 +9,12 @@ import logging
 import os
 import unicodedata
 from collections import defaultdict
-from collections.abc import Container, Iterable, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
 from contextlib import suppress
 from functools import lru_cache
 from itertools import chain
 from pathlib import Path, PureWindowsPath
+from typing import TypeVar
 
 from histobridge.errors import InputError
 from histobridge.support.files import (
@@ -25,6 +26,8 @@ from histobridge.support.files import (
     require_file,
     stem_of,
 )
+
+Item = TypeVar("Item")
 
 PICTURE_SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp")
 SLIDE_SUFFIXES = (
@@ -159,25 +162,51 @@ class SlideNames:
                 self._by_key[key].append(slide)
 
     def fitting(self, name: StrPath) -> list[Path]:
-        """The slides that fit the name best. More than one means that it is ambiguous.
-
-        The most folders in common win, and then a name with the slide's suffix.
-        """
-        *folders, last = PureWindowsPath(name).parts or [""]
-        wanted = [name_key(folder) for folder in reversed(folders)]
-
-        def fit(slide: Path) -> tuple[int, bool, bool]:
-            own = [name_key(folder) for folder in reversed(slide.absolute().parent.parts)]
-            shared = len(os.path.commonprefix([wanted, own]))  # noqa: RUF071
-            return shared, last == slide.name, name_key(last) != name_key(stem_of(slide))
-
-        fits = {slide: fit(slide) for slide in self._by_key.get(name_key(last), ())}
-        best = max(fits.values(), default=None)
-        return [slide for slide, each in fits.items() if each == best]
+        """The slides that fit the name best. More than one means that it is ambiguous."""
+        slides = self._by_key.get(name_key(PureWindowsPath(name).name), [])
+        return _best({slide: _fit(slide, name) for slide in slides})
 
     def owners(self, file: Path) -> list[Path]:
         """Like `fitting`, for an annotation or mask file: a.xml, a.svs.xml or a.mask.ome.tif."""
         return self.fitting(file.absolute().with_name(stem_of(file)))
+
+
+def _fit(slide: Path, name: StrPath) -> tuple[int, bool, bool]:
+    """The most folders in common win, and then a name with the slide's suffix."""
+    named, own = (
+        [name_key(part) for part in reversed(path.parts)]
+        for path in (PureWindowsPath(name), slide.absolute())
+    )
+    shared = len(os.path.commonprefix([named[1:], own[1:]]))  # noqa: RUF071
+    spelled = {own[0], name_key(slide.stem)} - {name_key(stem_of(slide))}
+    return shared, PureWindowsPath(name).name == slide.name, named[0] in spelled
+
+
+def _best(fits: Mapping[Item, tuple[int, bool, bool]]) -> list[Item]:
+    best = max(fits.values(), default=None)
+    return [item for item, fit in fits.items() if fit == best]
+
+
+class RowNames:
+    """The names in a table's column of slides, paired with the slides."""
+
+    def __init__(self, table: Path, names: Iterable[str], slides: Iterable[Path]) -> None:
+        self._table, index = table, SlideNames(slides)
+        self._claims: dict[Path, dict[str, list[Path]]] = defaultdict(dict)
+        for name in names:
+            owners, file = index.fitting(name), PureWindowsPath(name)
+            if not owners and name.lower().endswith(SLIDE_SUFFIXES):  # converted since
+                owners = index.fitting(file.with_name(stem_of(Path(file.name))))
+            for slide in owners:
+                self._claims[slide][name] = owners
+
+    def of(self, slide: Path) -> list[str]:
+        """The names that fit the slide best."""
+        claims = self._claims[slide]
+        best = _best({name: _fit(slide, name) for name in claims})
+        if shared := [name for name in best if len(claims[name]) > 1]:
+            raise ambiguity(f"{self._table}, row {shared[0]}", claims[shared[0]])
+        return best
 
 
 def ambiguity(name: object, slides: Sequence[Path]) -> InputError:

@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -11,14 +12,14 @@ from histobridge.annotations import Annotations, Color
 from histobridge.classes import class_key, hex_color, merge_spellings, unnamed_layer_class
 from histobridge.errors import InputError
 from histobridge.roles import IGNORE_CLASS
-from histobridge.study.splits import slide_key
+from histobridge.slides.discovery import RowNames
 from histobridge.support.tables import read_table
 
 HEADER = ("slide", "layer", "colour", "count", "class")
 
 
 def layer_rows(
-    slide: Path, drawn: Annotations, renamed: Annotations
+    slide: str, drawn: Annotations, renamed: Annotations
 ) -> Iterator[tuple[object, ...]]:
     """A row for each layer with areas. `renamed` has the same objects after `renames`."""
     areas = drawn.has_area
@@ -26,7 +27,7 @@ def layer_rows(
     first = {label: row for row, label in reversed(list(enumerate(labels))) if areas[row]}
     for label, count in Counter(labels[areas]).items():
         yield (
-            slide.name,
+            slide,
             label,
             hex_color(drawn.color_of(drawn.classes[first[label]])),
             count,
@@ -48,22 +49,20 @@ def _layer_labels(drawn: Annotations) -> np.ndarray:
 class ClassTable:
     """The user's edit of the table. An empty class leaves that layer's regions ignored."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, slides: list[Path]) -> None:
         self._path = path
-        self._classes: dict[str, dict[str, str]] = defaultdict(dict)
+        self._rows: dict[str, list[dict[str, str]]] = defaultdict(list)
         for row in read_table(path, ["slide", "layer", "class"]):
-            if not (row["slide"] or row["layer"]):
-                continue
-            name = row["class"] or IGNORE_CLASS
-            known = self._classes[slide_key(row["slide"])].setdefault(
-                _layer_key(row["layer"]), name
-            )
-            if class_key(known) != class_key(name):
-                cause = f"layer {row['layer']} of {row['slide']} has two classes"
-                raise InputError(path, cause, "Keep one row for it")
+            self._rows[row["slide"]].append(row)
+        self._names = RowNames(path, filter(None, self._rows), slides)
 
     def apply(self, slide: Path, drawn: Annotations) -> Annotations:
-        wanted = self._classes.get(slide_key(slide.name), {})
+        wanted: dict[str, str] = {}
+        for row in chain.from_iterable(self._rows[name] for name in self._names.of(slide)):
+            name = row["class"] or IGNORE_CLASS
+            if class_key(wanted.setdefault(_layer_key(row["layer"]), name)) != class_key(name):
+                cause = f"layer {row['layer']} of {row['slide']} has two classes"
+                raise InputError(self._path, cause, "Keep one row for it")
         classes = drawn.classes.copy()
         colors: dict[str, Color] = {}
         labels, areas = _layer_labels(drawn), drawn.has_area

@@ -1,25 +1,24 @@
-"""Writing one slide's files into a study: annotations, tissue, mask and preview."""
+"""Writing one slide's files into a study: layers, their merge, tissue, mask and preview."""
 
-import hashlib
 from collections import Counter
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
 import shapely
 
 from histobridge.annotations import Annotations
-from histobridge.formats import write_annotations
+from histobridge.formats import read_annotations, write_annotations
 from histobridge.geometry import Geometries
 from histobridge.masks.files import IGNORED, Legend, write_mask
 from histobridge.masks.labels import Labels
 from histobridge.raster.pictures import draw_classes, to_jpeg, with_legend
-from histobridge.roles import EXCLUDED_CLASS, IGNORE_CLASS, REGION_CLASS
+from histobridge.roles import EXCLUDED_CLASS, REGION_CLASS
 from histobridge.slides.slide import Slide, open_slide
 from histobridge.slides.tissue import find_sections, find_tissue
+from histobridge.study.layers import areas_of, merged, objects_of, without_model_outlines
 from histobridge.study.manifest import Study, StudySlide
-from histobridge.support.arrays import batches
-from histobridge.support.files import write_bytes
+from histobridge.support.files import copy_file, write_bytes
 
 _PREVIEW_SIDE = 1600
 _MOST_ON_GLASS = 0.05
@@ -28,65 +27,89 @@ _SHADE = (90, 90, 90)
 
 
 @dataclass(frozen=True)
-class Addition:
+class Update:
+    """A slide's entry as it is to be, with the layers that are new, by their files."""
+
     entry: StudySlide
     slide: Path
-    origin: Path
-    labels: Labels
+    origin: Path | None = None
+    """The file that an imported layer came from."""
+    layers: dict[Path, Annotations] = field(default_factory=dict)
 
 
-def labels_digest(labels: Labels, *settings: object) -> str:
-    """Tells whether a second import of a slide would change anything."""
-    stored = _as_annotations(labels)
-    digest = hashlib.sha256(repr((list(stored.classes), settings)).encode())
-    for rows in batches(len(stored)):
-        digest.update(shapely.get_coordinates(stored.geometries[rows]).round(2).tobytes())
-    return digest.hexdigest()[:32]
-
-
-def write_entry(study: Study, addition: Addition, mpp: float | None) -> tuple[StudySlide, str]:
+def write_entry(study: Study, update: Update) -> tuple[StudySlide, str]:
     """Write the slide's files. Return its whole entry, and what became of unannotated tissue."""
-    entry, objects = addition.entry, addition.labels.objects
-    area = shapely.area(objects.geometries) * entry.mpp**2
-    entry.counts = dict(Counter(objects.classes))
-    entry.areas = {n: round(float(area[objects.classes == n].sum()), 1) for n in entry.counts}
-    with open_slide(addition.slide) as slide:
+    entry = update.entry
+
+    def layer_at(path: Path) -> Annotations:
+        return update.layers[path] if path in update.layers else read_annotations(path)
+
+    imported = layer_at(study.imported_path(entry)) if entry.imported else Annotations.of()
+    reviews = [layer_at(study.review_path(entry, each)) for each in entry.reviews]
+    with open_slide(update.slide) as slide:
         slide.calibrate(entry.mpp)
-        return entry, _write_files(study, entry, slide, addition.labels, addition.origin, mpp)
-
-
-def _write_files(
-    study: Study, entry: StudySlide, slide: Slide, labels: Labels, source: Path, mpp: float | None
-) -> str:
-    sections = find_sections(find_tissue(slide), entry.mpp)
-    rule = "Unannotated tissue is ignored (`sparse`)."
-    if entry.unannotated == "roi":
-        rule = "Unannotated tissue is background in the region of interest, and ignored outside."
-    elif entry.unannotated == "sections":
-        bare = _without_objects(sections, labels.objects.geometries)
-        labels = replace(labels, excluded=np.concatenate([labels.excluded, bare]))
-        rule = (
-            "No region of interest: unannotated tissue is background in the "
-            f"{len(sections) - len(bare)} tissue section(s) with annotations, "
-            f"and ignored in {len(bare)} other(s)."
+        sections = find_sections(find_tissue(slide), entry.mpp)
+        merge, rule = _merge(entry, imported, reviews, sections)
+        labels = Labels.of(merge, ignore=[EXCLUDED_CLASS])
+        objects = labels.objects
+        area = shapely.area(objects.geometries) * entry.mpp**2
+        entry.counts = dict(Counter(objects.classes))
+        entry.areas = {n: round(float(area[objects.classes == n].sum()), 1) for n in entry.counts}
+        entry.objects_on_glass = _lie_on_glass(objects.geometries, sections, entry)
+        if entry.objects_on_glass:
+            sections = np.array([shapely.box(0, 0, entry.width, entry.height)])
+            rule += " Objects lie on what looks like glass, so no glass will be skipped."
+        labels = replace(labels, objects=replace(objects, colors=study.manifest.colors))
+        grid = slide.grid(entry.mask_mpp)
+        raster = labels.raster(
+            grid, study.values, rank=entry.rank, unannotated=entry.unannotated_value
         )
-    entry.objects_on_glass = _lie_on_glass(labels.objects.geometries, sections, entry)
-    if entry.objects_on_glass:
-        sections = np.array([shapely.box(0, 0, entry.width, entry.height)])
-        rule += " Objects lie on what looks like glass, so no glass will be skipped."
-    labels = replace(labels, objects=replace(labels.objects, colors=study.manifest.colors))
-    grid = slide.grid(mpp)
-    raster = labels.raster(grid, study.values, rank=entry.rank, unannotated=entry.unannotated_value)
-    legend = Legend.of(study.values, labels.objects, grid, slide.info)
-    write_mask(
-        raster, study.mask_path(entry), legend, source=source if len(labels.objects) else None
-    )
-    write_annotations(_as_annotations(labels), study.annotations_path(entry), backup=True)
+        legend = Legend.of(study.values, labels.objects, grid, slide.info)
+        source = update.origin if len(objects) else None
+        write_mask(raster, study.mask_path(entry), legend, source=source)
+        write_bytes(study.preview_path(entry), _preview(study, entry, slide, labels))
     write_annotations(
         Annotations.of(sections, classes="Tissue"), study.tissue_path(entry), backup=False
     )
-    write_bytes(study.preview_path(entry), _preview(study, entry, slide, labels))
-    return rule
+    for path, layer in update.layers.items():
+        write_annotations(layer, path, backup=True)
+    if merge is imported:
+        copy_file(study.imported_path(entry), study.annotations_path(entry), backup=True)
+    else:
+        write_annotations(merge, study.annotations_path(entry), backup=True)
+    return entry, rule
+
+
+def _merge(
+    entry: StudySlide, imported: Annotations, reviews: list[Annotations], sections: Geometries
+) -> tuple[Annotations, str]:
+    """What training reads, and its rule for unannotated tissue in words."""
+    entry.unannotated = "roi" if reviews or not entry.imported else entry.imported
+    drawn = objects_of(imported).geometries
+    holders, _ = shapely.STRtree(drawn).query(sections, predicate="intersects")
+    bare = np.delete(sections, holders)
+    if reviews:
+        if entry.imported == "sections":
+            known = shapely.box(0, 0, entry.width, entry.height) - shapely.union_all(bare)
+        else:
+            known = shapely.union_all(areas_of(imported, REGION_CLASS))
+        if entry.imported == "sparse":
+            known = shapely.union_all(drawn) & known if known else shapely.union_all(drawn)
+        merge = merged(imported, known, reviews)
+        rule = "Unannotated tissue is background where it was reviewed, and otherwise as imported."
+        return without_model_outlines(merge) if entry.split == "validation" else merge, rule
+    if entry.imported == "sparse":
+        return imported, "Unannotated tissue is ignored (`sparse`)."
+    if entry.imported == "roi":
+        rule = "Unannotated tissue is background in the region of interest, and ignored outside."
+        return imported, rule
+    rule = (
+        "No region of interest: unannotated tissue is background in the "
+        f"{len(sections) - len(bare)} tissue section(s) with annotations, "
+        f"and ignored in {len(bare)} other(s)."
+    )
+    excluded = Annotations.of(bare, classes=EXCLUDED_CLASS)
+    return Annotations.concatenate([imported, excluded]) if len(bare) else imported, rule
 
 
 def _lie_on_glass(objects: Geometries, sections: Geometries, entry: StudySlide) -> bool:
@@ -94,22 +117,6 @@ def _lie_on_glass(objects: Geometries, sections: Geometries, entry: StudySlide) 
     points = points[shapely.intersects(shapely.box(0, 0, entry.width, entry.height), points)]
     _, in_tissue = shapely.STRtree(points).query(sections, predicate="intersects")
     return len(set(in_tissue)) < (1 - _MOST_ON_GLASS) * len(points)
-
-
-def _without_objects(sections: Geometries, objects: Geometries) -> Geometries:
-    holders, _ = shapely.STRtree(objects).query(sections, predicate="intersects")
-    return np.delete(sections, holders)
-
-
-def _as_annotations(labels: Labels) -> Annotations:
-    return Annotations.concatenate(
-        [
-            labels.objects,
-            Annotations.of([] if labels.region is None else [labels.region], classes=REGION_CLASS),
-            Annotations.of(labels.unknown, classes=IGNORE_CLASS),
-            Annotations.of(labels.excluded, classes=EXCLUDED_CLASS),
-        ]
-    )
 
 
 def _preview(study: Study, entry: StudySlide, slide: Slide, labels: Labels) -> bytes:

@@ -1,27 +1,36 @@
 """A study folder and its `study.json`."""
 
-import os
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Literal
 
 import msgspec
 
-from histobridge.annotations import Color
+from histobridge.annotations import Annotations, Color
 from histobridge.errors import InputError
 from histobridge.formats import read_annotations
-from histobridge.formats.marks import review_verdicts
 from histobridge.geometry import Geometries
 from histobridge.masks.files import BACKGROUND, IGNORED
 from histobridge.masks.labels import Labels
 from histobridge.raster.tiles import TileCache
-from histobridge.roles import EXCLUDED_CLASS, ignoring
+from histobridge.roles import EXCLUDED_CLASS
+from histobridge.slides.discovery import SlideLocator
 from histobridge.slides.slide import Slide, open_slide
+from histobridge.study.layers import Unannotated, without_model_outlines
 from histobridge.support.files import MASK_ENDING, StrPath
-from histobridge.support.records import read_record
+from histobridge.support.records import read_record, resolved_path
+from histobridge.support.text import counted
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MANIFEST = "study.json"
+
+
+class ReviewLayer(msgspec.Struct, frozen=True):
+    id: str
+    results: str
+    """The id of the results folder that it came from. Format 1 did not record that."""
+    digest: str
 
 
 class StudySlide(msgspec.Struct, kw_only=True):
@@ -35,8 +44,13 @@ class StudySlide(msgspec.Struct, kw_only=True):
     mpp_source: str
     patient: str | None = None
     split: Literal["train", "validation"] = "train"
-    unannotated: Literal["roi", "sections", "sparse"]
-    """Where unannotated tissue is background: in the ROI, in annotated sections, or nowhere."""
+    unannotated: Unannotated = "roi"
+    """The rule for its annotations as training reads them."""
+    imported: Unannotated | None = None
+    """The rule for its imported layer, or None if it has only reviews."""
+    reviews: list[ReviewLayer] = []
+    """The oldest first."""
+    mask_mpp: float | None = None
     objects_on_glass: bool = False
     """Then its tissue is the whole slide, and a model trained on it does not skip glass."""
     rank: list[str] = []
@@ -46,8 +60,12 @@ class StudySlide(msgspec.Struct, kw_only=True):
     unnamed_layers: dict[str, Color] = {}
     """Layers whose class rests on their Id alone, to compare with slides added later."""
     labels_digest: str = ""
-    """Of what was imported. A review leaves it as it is."""
-    review_digest: str = ""
+    """Of what was imported."""
+    review_digest: str | None = None
+    """Only in format 1, which merged reviews into the imported annotations."""
+
+    def __repr__(self) -> str:
+        return f"<StudySlide {self.name}: {self.split}, {self.counts}>"
 
     @property
     def unannotated_value(self) -> int:
@@ -59,13 +77,25 @@ class Manifest(msgspec.Struct, kw_only=True):
     classes: list[str] = []
     """In the order of their mask values, from 1."""
     colors: dict[str, Color] = {}
+    patient_pattern: str | None = None
     slides: list[StudySlide] = []
 
 
 @dataclass(frozen=True)
 class Study:
+    """Slides with their annotations and splits. `open_study` gives one, as do the importers."""
+
     folder: Path
     manifest: Manifest
+
+    def __repr__(self) -> str:
+        return f"<Study {self.folder}: {counted(len(self.slides), 'slide')}, {self.classes}>"
+
+    def __fspath__(self) -> str:
+        return str(self.folder)
+
+    def __getitem__(self, name: str) -> StudySlide:
+        return {slide.name: slide for slide in self.slides}[name]
 
     @property
     def classes(self) -> list[str]:
@@ -78,9 +108,6 @@ class Study:
     @property
     def values(self) -> dict[str, int]:
         return {name: value for value, name in enumerate(self.classes, 1)}
-
-    def find(self, fingerprint: str) -> StudySlide | None:
-        return next((slide for slide in self.slides if slide.fingerprint == fingerprint), None)
 
     def with_slides(self, slides: list[StudySlide]) -> "Study":
         return Study(self.folder, msgspec.structs.replace(self.manifest, slides=slides))
@@ -100,6 +127,12 @@ class Study:
     def annotations_path(self, slide: StudySlide) -> Path:
         return self.folder / "annotations" / f"{slide.name}.geojson"
 
+    def imported_path(self, slide: StudySlide) -> Path:
+        return self.folder / "imported" / f"{slide.name}.geojson"
+
+    def review_path(self, slide: StudySlide, layer: ReviewLayer) -> Path:
+        return self.folder / "reviews" / f"{slide.name}.{layer.id}.geojson"
+
     def tissue_path(self, slide: StudySlide) -> Path:
         return self.folder / "tissue" / f"{slide.name}.geojson"
 
@@ -109,15 +142,16 @@ class Study:
     def preview_path(self, slide: StudySlide) -> Path:
         return self.folder / "previews" / f"{slide.name}.jpg"
 
-    def __fspath__(self) -> str:
-        return str(self.folder)
+    def annotations(self, slide: StudySlide | str) -> Annotations:
+        """The merge of the slide's layers, with its region of interest and ignored areas."""
+        return read_annotations(
+            self.annotations_path(self[slide] if isinstance(slide, str) else slide)
+        )
 
     def labels(self, slide: StudySlide, *, drawn_only: bool = False) -> Labels:
-        """With `drawn_only`, predictions that a reviewer left as they were become ignored areas."""
-        path = self.annotations_path(slide)
-        stored = read_annotations(path)
-        if drawn_only:
-            stored = ignoring(stored, review_verdicts(stored) == "accepted")
+        """With `drawn_only`, a model's outlines are ignored areas, even if they were confirmed."""
+        path, stored = self.annotations_path(slide), self.annotations(slide)
+        stored = without_model_outlines(stored) if drawn_only else stored
         labels = Labels.of(stored, ignore=[EXCLUDED_CLASS])
         if strange := set(labels.objects.classes) - set(self.classes):
             cause = f"its class '{min(strange)}' is not in {MANIFEST}"
@@ -127,15 +161,23 @@ class Study:
     def tissue(self, slide: StudySlide) -> Geometries:
         return read_annotations(self.tissue_path(slide)).geometries
 
-    def open_slide(self, slide: StudySlide, cache: TileCache | None = None) -> Slide:
-        path = Path(os.path.normpath(self.folder.resolve() / slide.path))
+    @cached_property
+    def _locator(self) -> SlideLocator:
+        return SlideLocator()
+
+    def slide_path(self, slide: StudySlide) -> Path:
+        """Where the slide is now, also if it was renamed within its folder."""
+        path = resolved_path(slide.path, self.folder)
+        if found := self._locator.find(path, slide.fingerprint):
+            return found
+        if path.exists():
+            cause = f"this is not the slide that {self.folder} was made from"
+            raise InputError(path, cause, "Put that one back, or import this one")
         fix = "Put it back, or import it again from where it is now"
-        if not path.exists():
-            raise InputError(path, f"this slide of {self.folder} has moved", fix)
-        opened = open_slide(path, cache=cache)
-        if opened.fingerprint() != slide.fingerprint:
-            opened.image.close()
-            raise InputError(path, f"this is not the slide that {self.folder} was made from", fix)
+        raise InputError(path, f"this slide of {self.folder} has moved", fix)
+
+    def open_slide(self, slide: StudySlide, cache: TileCache | None = None) -> Slide:
+        opened = open_slide(self.slide_path(slide), cache=cache)
         opened.info = replace(opened.info, mpp=slide.mpp)
         return opened
 

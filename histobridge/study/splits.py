@@ -2,63 +2,59 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Callable
-from pathlib import Path, PureWindowsPath
+from itertools import compress
+from pathlib import Path
 
 from histobridge.classes import class_key
 from histobridge.errors import InputError, UsageError
-from histobridge.slides.discovery import SLIDE_SUFFIXES
+from histobridge.slides.discovery import RowNames
 from histobridge.study.manifest import StudySlide
-from histobridge.support.files import StrPath, stem_of
+from histobridge.support.files import StrPath, real_path
 from histobridge.support.tables import read_table
 
 VALIDATION_SHARE = 0.2
 
 
-def slide_key(name: str) -> str:
-    """What the ways of naming a slide in a table share: with a folder or suffix, in any case."""
-    file = Path(PureWindowsPath(name).name)
-    return class_key(stem_of(file) if file.name.lower().endswith(SLIDE_SUFFIXES) else file.name)
+class Patients:
+    """Each slide's patient, from a table or from a pattern in its file's name."""
 
+    def __init__(self, table: StrPath | None, pattern: str | None, slides: list[Path]) -> None:
+        if table and pattern:
+            raise UsageError("Give either `patients` or `patient_pattern`, not both.")
+        try:
+            self._pattern = re.compile(pattern) if pattern else None
+        except re.error as error:
+            raise UsageError(f"`patient_pattern` is not a regular expression: {error}.") from error
+        self._table = Path(table) if table else None
+        self._patients: dict[str, list[str]] = defaultdict(list)
+        if self._table:
+            for row in read_table(self._table, ["slide", "patient"]):
+                if row["slide"] and row["patient"]:
+                    self._patients[row["slide"]].append(row["patient"])
+            self._rows = RowNames(self._table, self._patients, set(map(_place, slides)))
 
-def patient_finder(table: StrPath | None, pattern: str | None) -> Callable[[Path], str | None]:
-    if table and pattern:
-        raise UsageError("Give either `patients` or `patient_pattern`, not both.")
-    if table:
-        return _from_table(Path(table))
-    return _from_pattern(pattern) if pattern else lambda _: None
-
-
-def _from_table(table: Path) -> Callable[[Path], str]:
-    patients: dict[str, str] = {}
-    for row in read_table(table, ["slide", "patient"]):
-        if row["slide"] and row["patient"]:
-            known = patients.setdefault(slide_key(row["slide"]), row["patient"])
-            if class_key(known) != class_key(row["patient"]):
-                raise InputError(table, f"{row['slide']} has two patients", "Keep one row for it")
-
-    def find(slide: Path) -> str:
-        if slide_key(slide.name) not in patients:
-            raise InputError(table, f"it gives no patient for {slide.name}", "Add a row for it")
-        return patients[slide_key(slide.name)]
-
-    return find
-
-
-def _from_pattern(pattern: str) -> Callable[[Path], str]:
-    try:
-        expression = re.compile(pattern)
-    except re.error as error:
-        raise UsageError(f"`patient_pattern` is not a regular expression: {error}.") from error
-
-    def find(slide: Path) -> str:
-        match = expression.search(slide.name)
-        if not match or not (patient := match[min(expression.groups, 1)]):
-            cause = f"`patient_pattern` '{pattern}' finds nothing in its name"
+    def of(self, slide: Path, known: str | None = None) -> str | None:
+        """A slide that is not named is refused, unless its patient is `known`."""
+        if self._table:
+            found = [each for row in self._rows.of(_place(slide)) for each in self._patients[row]]
+            if len(set(map(class_key, found))) > 1:
+                raise InputError(
+                    self._table, f"{slide.name} has two patients", "Keep one row for it"
+                )
+            if not (found or known):
+                raise InputError(self._table, f"it gives no patient for {slide.name}", "Add a row")
+            return found[0] if found else known
+        if not self._pattern:
+            return known
+        match = self._pattern.search(slide.name)
+        if not (patient := (match and match[min(self._pattern.groups, 1)]) or known):
+            cause = f"`patient_pattern` '{self._pattern.pattern}' finds nothing in its name"
             raise InputError(slide, cause, "Change the pattern, or use `patients`")
         return patient
 
-    return find
+
+def _place(slide: Path) -> Path:
+    return real_path(slide.parent) / slide.name
 
 
 def patient_key(slide: StudySlide) -> str:
@@ -79,20 +75,21 @@ def assign_splits(slides: list[StudySlide], new: set[str]) -> None:
         if any(slide.split == "validation" for slide in group):
             _hold_out(group)
     held = sum(group[0].split == "validation" for group in groups)
-    free = [g for g in groups if g[0].split == "train" and all(slide.name in new for slide in g)]
+    is_free = [g[0].split == "train" and all(slide.name in new for slide in g) for g in groups]
+    free = [(group, _counts(group)) for group in compress(groups, is_free)]
     total, training = _counts(slides), _counts([s for s in slides if s.split == "train"])
     for _ in range(max(round(VALIDATION_SHARE * len(groups)), 1) - held):
         # A patient with most of a class's objects is worth more in training.
         candidates = [
             (group, counts)
-            for group, counts in zip(free, map(_counts, free), strict=True)
+            for group, counts in free
             if counts and all(training[name] - n >= 0.4 * total[name] for name, n in counts.items())
         ]
         if not candidates:
             return
         group, counts = max(candidates, key=lambda c: sum(training[n] == total[n] for n in c[1]))
         _hold_out(group)
-        free.remove(group)
+        free = [pair for pair in candidates if pair[0] is not group]
         training -= counts
 
 

@@ -124,21 +124,29 @@ def atomic_output(path: Path, *, backup: bool = False) -> Iterator[Path]:
     # Not tempfile, which ignores the umask and would lock colleagues out on a shared drive.
     staging = leftovers / os.urandom(4).hex()
     try:
-        shutil.rmtree(leftovers, ignore_errors=True)
-        staging.mkdir(parents=True)
-        yield (partial := staging / path.name)
-        if partial.is_file():
-            _flush(partial)
-        _make_room(target, partial, backup)
-        partial.replace(target)
-    except OSError as error:
-        if error.errno and (not error.filename or _PARTIAL in os.fsdecode(error.filename)):
-            raise OSError(error.errno, error.strerror, str(path)) from error
-        raise
+        with _naming(path):
+            shutil.rmtree(leftovers, ignore_errors=True)
+            staging.mkdir(parents=True)
+            yield (partial := staging / path.name)
+            if partial.is_file():
+                _flush(partial)
+            _make_room(target, partial, backup)
+            partial.replace(target)
     finally:
         shutil.rmtree(staging, ignore_errors=True)
         with suppress(OSError):
             leftovers.rmdir()
+
+
+@contextmanager
+def _naming(path: Path) -> Iterator[None]:
+    """A full disk's error names no file, or a staging file that the user has never seen."""
+    try:
+        yield
+    except OSError as error:
+        if error.errno and (not error.filename or _PARTIAL in os.fsdecode(error.filename)):
+            raise OSError(error.errno, error.strerror, str(path)) from error
+        raise
 
 
 def _flush(path: Path) -> None:
@@ -163,6 +171,13 @@ def _make_room(path: Path, partial: Path, backup: bool) -> None:
 def write_bytes(path: Path, data: bytes, *, backup: bool = False) -> None:
     with atomic_output(path, backup=backup) as partial:
         partial.write_bytes(data)
+
+
+def append_line(path: Path, line: bytes) -> None:
+    with _naming(path), path.open("ab") as file:
+        file.write(line + b"\n")
+        file.flush()
+        os.fsync(file.fileno())
 
 
 def copy_file(source: Path, path: Path, *, backup: bool = False) -> None:

@@ -40,13 +40,18 @@ def write_record(path: Path, record: object) -> None:
     write_bytes(path, msgspec.json.format(msgspec.json.encode(record)) + b"\n")
 
 
+def printable(text: str) -> str:
+    """Without the bytes of a file name that are not Unicode, which JSON cannot hold."""
+    return text.encode(errors="replace").decode()
+
+
 def stored_path(path: Path, folder: Path) -> str:
     """Relative to `folder` where possible, so that the two can move together."""
     real, home = real_path(path.parent) / path.name, real_path(folder)
     # With only the root in common, or on another drive, they will not move together.
     is_near = real.parts[:2] == home.parts[:2]
     text = (Path(os.path.relpath(real, home)) if is_near else real).as_posix()
-    if text != text.encode(errors="replace").decode():
+    if text != printable(text):
         raise InputError(path, "its path is not valid Unicode", "Rename the file or its folder")
     return text
 

@@ -10,9 +10,9 @@ from PIL import Image
 from histobridge.annotations import Annotations
 from histobridge.formats.qupath import read_project
 from histobridge.formats.qupath.locations import uri_of
-from histobridge.formats.qupath.project_writer import add_to_review_project
 from histobridge.slides.info import SlideInfo
 from histobridge.slides.slide import slide_info
+from tests.helpers import write_project
 
 SQUARE = Annotations.of([shapely.box(150, 250, 160, 260)], classes="A", predicted=True)
 
@@ -32,7 +32,7 @@ def test_project_to_geojson_to_project_keeps_every_column(golden, through, tmp_p
     source = read_project(golden / "project")[entry]
     before = source.read()
     slide = SlideInfo(source.slide_path, 512, 384)
-    project = add_to_review_project(tmp_path / "new", [(slide, through(before, ".geojson"))])
+    project = write_project(tmp_path / "new", [(slide, through(before, ".geojson"))])
     after = read_project(project)[0].read()
     apart = {"geometries", "nuclei", "ids", "measurements", "mpp", "notes"}
     for name in vars(before).keys() - apart:
@@ -44,64 +44,40 @@ def test_project_to_geojson_to_project_keeps_every_column(golden, through, tmp_p
         np.testing.assert_equal(after.measurements[name], before.measurements[name])
 
 
-def test_adding_leaves_every_existing_entry_as_it_is(latest, tmp_path):
-    folder = latest / "project"
-    before = {path: path.read_bytes() for path in folder.glob("data/*/*")}
-    entries = images_of(folder / "project.qpproj")
-    known = SlideInfo(latest / "images/shapes.tif", 512, 384)
-    twins = [picture(tmp_path / name / "a.png") for name in "xy"]
-    for _ in range(2):
-        project = add_to_review_project(folder, [(slide, SQUARE) for slide in (known, *twins)])
-    assert images_of(project)[:5] == entries
-    assert all(path.read_bytes() == content for path, content in before.items())
-    added = read_project(project)[5:]
-    assert [(entry.slide_path, entry.mpp) for entry in added] == [(s.path, 0.25) for s in twins]
-    assert added[0].read().predicted.tolist() == [True]
-    offered = json.loads((folder / "classifiers/classes.json").read_text())["pathClasses"]
-    assert (offered[0]["name"], offered[-1]["name"]) == ("Tumor", "A")
-
-
-def test_a_slide_that_qupath_relinked_is_not_added_again(tmp_path):
-    images = [(picture(tmp_path / "a.png"), SQUARE)]
-    project = add_to_review_project(tmp_path / "p", images)
-    project.write_text(project.read_text().replace(uri_of(tmp_path / "a.png"), "file:/Z:/a.png"))
-    assert len(images_of(add_to_review_project(tmp_path / "p", images))) == 1
-
-
 def test_an_interruption_leaves_nothing(tmp_path):
     def images():
         yield picture(tmp_path / "a.png"), SQUARE
         raise KeyboardInterrupt
 
     with pytest.raises(KeyboardInterrupt):
-        add_to_review_project(tmp_path / "p", images())
+        write_project(tmp_path / "p", images())
     assert not (tmp_path / "p").exists()
 
 
 def test_objects_are_stored_from_the_corner_of_the_scanned_area(tmp_path):
     slide = SlideInfo(tmp_path / "a.mrxs", 1000, 2000, None, "mirax", (100, 200, 500, 600))
-    (entry,) = read_project(add_to_review_project(tmp_path / "p", [(slide, SQUARE)]))
+    (entry,) = read_project(write_project(tmp_path / "p", [(slide, SQUARE)]))
     assert entry.read().geometries[0].bounds == (50, 50, 60, 60)
     assert entry.read(slide).geometries[0].bounds == (150, 250, 160, 260)
 
 
 def test_a_calibrated_slide_keeps_its_pyramid(data, tmp_path):
     slide = replace(slide_info(data / "formats/slides/j2k_ycbcr.svs"), mpp=0.3)
-    project = add_to_review_project(tmp_path, [(slide, SQUARE)])
+    project = write_project(tmp_path, [(slide, SQUARE)])
     levels = images_of(project)[0]["serverBuilder"]["metadata"]["levels"]
     assert [level["downsample"] for level in levels] == [1, 4]
     assert read_project(project)[0].mpp == 0.3
 
 
 def test_channels_are_never_guessed(tmp_path, caplog):
-    project = add_to_review_project(tmp_path, [(picture(tmp_path / "a.png", "RGBA"), SQUARE)])
+    project = write_project(tmp_path, [(picture(tmp_path / "a.png", "RGBA"), SQUARE)])
     assert "metadata" not in images_of(project)[0]["serverBuilder"]
     assert "0.25 µm" in caplog.text
 
 
 def test_a_loop_of_parents_loses_no_object(tmp_path):
     looped = Annotations.of([shapely.box(0, 0, 1, 1)] * 3, parents=[1, 0, 2], names="é\0🔬" * 9000)
-    project = add_to_review_project(tmp_path, [(picture(tmp_path / "a.png"), looped)])
+    project = write_project(tmp_path, [(picture(tmp_path / "a.png"), looped)])
     assert read_project(project)[0].read().names.tolist() == looped.names.tolist()
 
 

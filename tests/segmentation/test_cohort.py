@@ -180,7 +180,7 @@ def test_other_settings_are_refused_and_force_backs_up_only_edits(cli, slide, co
     )
     assert cli(*command).status == cli(*command, "--force").status == 0
     assert not list(out.glob("*backup*"))
-    xml, data = edit(out / "a.xml"), edit(out / "qupath/data/1/data.qpdata")
+    xml, data = edit(out / "a.xml"), edit(read_project(out / "qupath")[0].data_file)
     before = snapshot(out)
     one_line_error(cli(*command, "--min-area", 5000), "another --cleanup")
     assert snapshot(out) == before
@@ -190,7 +190,7 @@ def test_other_settings_are_refused_and_force_backs_up_only_edits(cli, slide, co
         "qupath.backup-1",
     ]
     assert (out / "a.xml.backup-1").read_bytes() == xml
-    assert (out / "qupath.backup-1/data/1/data.qpdata").read_bytes() == data
+    assert read_project(out / "qupath.backup-1")[0].data_file.read_bytes() == data
     assert len(read_project(out / "qupath")[0].read()) == 1
 
 

@@ -7,6 +7,8 @@ from pathlib import Path
 from typing import Any
 
 import msgspec
+import numpy as np
+import shapely
 
 from histobridge.annotations import Annotations, Color
 from histobridge.classes import check_class_source, classified, unpacked
@@ -16,11 +18,14 @@ from histobridge.formats.parsing import parsing
 from histobridge.formats.qupath.images import DAMAGED, ImageView
 from histobridge.formats.qupath.locations import SlideFinder
 from histobridge.formats.qupath.qpdata_reader import read_qpdata
+from histobridge.geometry import Geometries, polygon_parts
 from histobridge.slides.info import SlideInfo
-from histobridge.support.files import StrPath, files_in
+from histobridge.support.arrays import Array
+from histobridge.support.files import StrPath, files_in, write_bytes
 from histobridge.support.text import read_utf8
 
 PROJECT_NAME = "project.qpproj"
+PREDICTIONS_FILE = "histobridge-predictions.bin"
 CLASSES_FILE = Path("classifiers", "classes.json")
 
 
@@ -87,7 +92,7 @@ class ProjectEntry:
             objects = read_qpdata(self._backup)[0].with_notes("Read the backup of a cut-off save.")
         else:
             return Annotations.of(mpp=self.mpp)
-        used = set(objects.classes)
+        objects, used = _with_noted_predictions(self.data_file, objects), set(objects.classes)
         # QuPath lists classes that nobody chose, so only those in use count as declared.
         colors = {**self.colors, **objects.colors, **self.colors}
         objects = replace(objects, mpp=self.mpp, colors={k: colors[k] for k in colors if k in used})
@@ -144,6 +149,37 @@ def project_file(path: StrPath) -> Path | None:
 
 def data_file(project: Path, entry_id: int) -> Path:
     return project.parent / "data" / str(entry_id) / "data.qpdata"
+
+
+def note_predictions(data_file: Path, objects: Annotations) -> None:
+    """Keep the box and area of each prediction beside an image's data file.
+
+    QuPath's Merge and Split drop the mark, though they leave the outlines as they were.
+    """
+    if len(outlines := objects.geometries[objects.predicted & (objects.kinds == "annotation")]):
+        path = data_file.with_name(PREDICTIONS_FILE)
+        known = path.read_bytes() if path.exists() else b""
+        write_bytes(path, known + _sizes(outlines).astype("<f8").tobytes())
+
+
+def _with_noted_predictions(data_file: Path, objects: Annotations) -> Annotations:
+    path = data_file.with_name(PREDICTIONS_FILE)
+    if not path.exists():
+        return objects
+    noted = np.fromfile(path, np.dtype(("<f8", 5)))
+    rows = np.flatnonzero(~objects.predicted & (objects.kinds == "annotation"))
+    parts, owners = polygon_parts(objects.geometries[rows])
+    sizes = _sizes(parts)
+    tree = shapely.STRtree(shapely.points(noted[:, :2]))
+    part, known = tree.query(shapely.points(sizes[:, :2]), "dwithin", 0.1)
+    same = (np.abs(sizes[part] - noted[known]) <= 0.1).all(axis=1)
+    predicted = objects.predicted.copy()
+    predicted[rows[owners[part[same]]]] = True
+    return replace(objects, predicted=predicted)
+
+
+def _sizes(outlines: Geometries) -> Array:
+    return np.column_stack([shapely.bounds(outlines), np.sqrt(shapely.area(outlines))])
 
 
 def read_document(project: Path) -> dict[str, Any]:

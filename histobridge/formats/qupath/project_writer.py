@@ -1,89 +1,126 @@
 """Making a QuPath project, and adding images to it, without Java."""
 
 import json
-import logging
 import shutil
 import time
 import uuid
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from histobridge.annotations import Annotations, Color
 from histobridge.classes import argb, class_key, class_parts, packed
-from histobridge.formats.parsing import parsing
 from histobridge.formats.qupath.images import server_builder
-from histobridge.formats.qupath.locations import path_text, uri_of
+from histobridge.formats.qupath.locations import uri_of
 from histobridge.formats.qupath.project import (
     CLASSES_FILE,
-    PROJECT_NAME,
-    ProjectEntry,
     class_list,
     data_file,
+    note_predictions,
     read_document,
     read_project,
 )
 from histobridge.formats.qupath.qpdata_writer import write_qpdata
 from histobridge.formats.storage import for_qupath
-from histobridge.slides.discovery import name_key
 from histobridge.slides.info import SlideInfo
-from histobridge.support.files import StrPath, write_bytes
+from histobridge.support.files import write_bytes
 
 # The oldest QuPath that keeps objects' ids.
 _PROJECT_VERSION = "0.4.0"
+_UNLISTED = ".unlisted"
 
-log = logging.getLogger(__name__)
-
-
-def add_to_review_project(
-    folder: StrPath,
-    images: Iterable[tuple[SlideInfo, Annotations]],
-    *,
-    path_map: Mapping[str, str] | None = None,
-) -> Path:
-    """Add each slide with its objects to folder/project.qpproj, which is made if need be.
-
-    Entries that the project already has are left as they are, and so is a slide among them.
-    """
-    project = Path(folder) / PROJECT_NAME
-    entries = read_project(project, path_map=path_map) if project.exists() else []
-    known = {entry.blind_name for entry in entries}
-    known |= {blind_name(entry.slide_path) for entry in entries if entry.slide_path}
-    with NewEntries(project, path_map) as new:
-        for slide, annotations in images:
-            if blind_name(slide.path) not in known:
-                known.add(blind_name(slide.path))
-                for loss in new.add(slide, annotations):
-                    log.warning("%s: %s", slide.path.name, loss)
-        if new.images or not project.exists():
-            new.commit()
-    return project
+Image = dict[str, Any]
 
 
-class NewEntries:
-    """Images on their way into a project. None is part of it until `commit` lists them all.
-
-    Each gets a data folder that did not exist before, so no earlier data is ever touched.
-    """
+class ProjectWriter:
+    """Adds images to a project, which is made if need be. None is part of it until `commit`."""
 
     def __init__(self, project: Path, path_map: Mapping[str, str] | None) -> None:
         self.project, self.path_map = project, path_map
-        self.images: list[dict[str, Any]] = []
-        self._colors: dict[str, Color] = {}
-        self._uncommitted: list[Path] = []
-        with parsing(project, "QuPath project"):
-            document = self._document()
-            ids = [int(image["entryID"]) for image in document.get("images") or ()]
-            self._last_id = max([int(document.get("lastID", 0)), *ids])
+        self.images: list[Image] = []
+        self.colors: dict[str, Color] = {}
+        document = self.document()
+        listed = read_project(project) if document else []
+        self.blind_names = {entry.entry_id: entry.blind_name for entry in listed}
+        last = document.get("lastID")
+        self._last_id = max([last if isinstance(last, int) else 0, *self.blind_names])
+
+    def document(self) -> dict[str, Any]:
+        return read_document(self.project) if self.project.exists() else {}
+
+    def unused_id(self) -> int:
+        """One whose data folder does not exist, so that no earlier data is ever touched."""
+        self._last_id += 1
+        while data_file(self.project, self._last_id).parent.exists():
+            self._last_id += 1
+        return self._last_id
+
+    def list_image(
+        self,
+        entry_id: int,
+        slide: SlideInfo,
+        blind_name: str,
+        name: str = "",
+        metadata: Mapping[str, str] | None = None,
+    ) -> Image:
+        image = {
+            "serverBuilder": server_builder(slide, self.path_map),
+            "entryID": entry_id,
+            "randomizedName": blind_name,
+            "imageName": name or slide.path.name,
+            "metadata": dict(metadata or {}),
+        }
+        self.images.append(image)
+        self.blind_names[entry_id], self._last_id = blind_name, max(self._last_id, entry_id)
+        return image
+
+    def write_data(
+        self, image: Image, slide: SlideInfo, annotations: Annotations, path: Path
+    ) -> list[str]:
+        """Write an image's data file at `path`, and return what a project cannot hold."""
+        ready = for_qupath(annotations, slide)
+        self.colors = {name: ready.color_of(name) for name in ready.class_names} | self.colors
+        losses = write_qpdata(ready, image["serverBuilder"], path)
+        note_predictions(data_file(self.project, image["entryID"]), ready)
+        return [*ready.notes, *losses]
+
+    def commit(self, kept: list[Image], *, replace: bool = False) -> None:
+        """List the new images after `kept`. With `replace`, the old list becomes a backup."""
+        offer_classes(self.project.parent, self.colors)
+        now = int(time.time() * 1000)
+        document: dict[str, Any] = {
+            "version": _PROJECT_VERSION,
+            "createTimestamp": now,
+            "uri": uri_of(self.project, self.path_map),
+            **({} if replace else self.document()),
+            "modifyTimestamp": now,
+            "images": [*kept, *self.images],
+        }
+        document["lastID"] = max(document.get("lastID", 0), self._last_id)
+        write_bytes(self.project, json.dumps(document, indent=2).encode(), backup=replace)
+
+
+class NewEntries:
+    """The images of a new project. Unless `commit` is reached, nothing of them stays."""
+
+    def __init__(self, project: Path, path_map: Mapping[str, str] | None) -> None:
+        self._data = data_file(project, 0).parents[1]
+        self._writer = ProjectWriter(project, path_map)
+        for marker in self._data.glob(f"*/{_UNLISTED}"):  # a killed run's
+            is_listed = int(marker.parent.name) in self._writer.blind_names
+            marker.unlink() if is_listed else shutil.rmtree(marker.parent)
+        self.images = self._writer.images
+        self._markers: list[Path] = []
 
     def __enter__(self) -> "NewEntries":
         return self
 
     def __exit__(self, *_: object) -> None:
-        for folder in self._uncommitted:
-            shutil.rmtree(folder, ignore_errors=True)
-        for folder in (self.project.parent / "data", self.project.parent):
-            if self._uncommitted and folder.is_dir() and not any(folder.iterdir()):
+        for marker in self._markers:
+            shutil.rmtree(marker.parent, ignore_errors=True)
+        for folder in (self._data, self._data.parent) if self._markers else ():
+            with suppress(OSError):
                 folder.rmdir()
 
     def add(
@@ -95,71 +132,18 @@ class NewEntries:
         metadata: Mapping[str, str] | None = None,
     ) -> list[str]:
         """Write an image's data, and return what a project cannot hold."""
-        builder, ready = server_builder(slide, self.path_map), for_qupath(annotations, slide)
-        losses = write_qpdata(ready, builder, self._claim_data_file())
-        for class_name in ready.class_names:
-            self._colors.setdefault(class_name, ready.color_of(class_name))
-        self.images.append(
-            {
-                "serverBuilder": builder,
-                "entryID": self._last_id,
-                "randomizedName": blind_name(slide.path),
-                "imageName": name or slide.path.name,
-                "metadata": dict(metadata or {}),
-            }
-        )
-        return [*ready.notes, *losses]
+        entry_id = self._writer.unused_id()
+        path = data_file(self._writer.project, entry_id)
+        self._markers.append(path.with_name(_UNLISTED))
+        write_bytes(self._markers[-1], b"")
+        image = self._writer.list_image(entry_id, slide, str(uuid.uuid4()), name, metadata)
+        return self._writer.write_data(image, slide, annotations, path)
 
-    def commit(self, *, replace: bool = False) -> None:
-        """With `replace`, the earlier list of images becomes a backup, whose data stays."""
-        offer_classes(self.project.parent, self._colors)
-        now = int(time.time() * 1000)
-        document: dict[str, Any] = {
-            "version": _PROJECT_VERSION,
-            "createTimestamp": now,
-            "uri": uri_of(self.project, self.path_map),
-            # Read again, since QuPath may have saved it while the images were being made.
-            **({} if replace else self._document()),
-            "modifyTimestamp": now,
-        }
-        document["lastID"] = max(document.get("lastID", 0), self._last_id)
-        document["images"] = [*(document.get("images") or ()), *self.images]
-        self._uncommitted = []
-        write_bytes(self.project, json.dumps(document, indent=2).encode(), backup=replace)
-
-    def _document(self) -> dict[str, Any]:
-        return read_document(self.project) if self.project.exists() else {}
-
-    def _claim_data_file(self) -> Path:
-        while True:
-            self._last_id += 1
-            path = data_file(self.project, self._last_id)
-            if not path.parent.exists():
-                path.parent.mkdir(parents=True)
-                self._uncommitted.append(path.parent)
-                return path
-
-
-def blind_name(slide_path: Path) -> str:
-    """QuPath keeps this name when it relinks an image, so it tells our slides apart later."""
-    return str(uuid.uuid5(uuid.NAMESPACE_URL, slide_path.resolve().as_uri()))
-
-
-def entries_showing(entries: list[ProjectEntry], slide: SlideInfo) -> list[ProjectEntry]:
-    """Those that show the whole slide."""
-    whole = [e for e in entries if not (e.view.crop_size or e.view.transform)]
-    identity = blind_name(slide.path)
-    named = [entry for entry in whole if _file_name(entry) == name_key(slide.path.name)]
-    found = [e for e in whole if e.slide_path and e.slide_path.samefile(slide.path)]
-    found = found or [entry for entry in named if entry.blind_name == identity]
-    if not found and len({entry.uri for entry in named}) == 1:
-        # Linked on another machine. Its size is compared with the slide's before any use.
-        found = [entry for entry in named if entry.slide_path is None and entry.view.file_size]
-    return found
-
-
-def _file_name(entry: ProjectEntry) -> str:
-    return name_key((path_text(entry.uri) or "").rpartition("/")[2])
+    def commit(self) -> None:
+        """A project that was there becomes a backup, whose data stays."""
+        self._writer.commit([], replace=True)
+        while self._markers:
+            self._markers.pop().unlink()
 
 
 def offer_classes(folder: Path, colors: Mapping[str, Color]) -> None:

@@ -8,7 +8,7 @@ import shapely
 
 import histobridge
 from tests.helpers import RED, TISSUE, annotate, disc, painted, write_slide
-from tests.reviewing.corrections import VIEWERS
+from tests.results.corrections import VIEWERS
 
 SMALL = {"patch": 64, "batch": 4, "validations": 2, "architecture.options": {"stages": 2}}
 # From scratch and in so few steps, a network under changes of stain does not always learn this.

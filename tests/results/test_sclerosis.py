@@ -1,5 +1,4 @@
 import pytest
-from scipy.stats import binomtest
 
 from histobridge import Scoring, UsageError
 from histobridge.results.sclerosis import assess, karpinski_score, wilson_interval
@@ -13,11 +12,9 @@ def test_karpinski_bands(sclerotic, total, score):
     assert karpinski_score(sclerotic, total) == score
 
 
-@pytest.mark.parametrize(("count", "total"), [(0, 7), (3, 26), (9, 9)])
-def test_the_interval_equals_scipys(count, total):
-    assert wilson_interval(count, total) == pytest.approx(
-        binomtest(count, total).proportion_ci(method="wilson")
-    )
+def test_the_interval_solves_wilsons_equation():
+    for end in wilson_interval(3, 26):
+        assert abs(3 / 26 - end) == pytest.approx(1.959964 * (end * (1 - end) / 26) ** 0.5)
 
 
 def test_serial_sections_are_not_more_evidence():
@@ -45,10 +42,13 @@ def test_serial_sections_are_not_more_evidence():
     ],
 )
 def test_classes_are_told_by_name_only_when_that_is_safe(classes, expected):
-    assert Scoring().classes_among(classes) == expected
+    found = Scoring().for_model(classes)
+    assert (found and (found.sclerotic, found.non_sclerotic)) == expected
 
 
 def test_named_classes_must_exist():
-    assert Scoring(["gs"], ["ok"]).classes_among(["OK", "GS"]) == (["GS"], ["OK"])
-    with pytest.raises(UsageError):
-        Scoring(["typo"], ["ok"]).classes_among(["OK", "GS"])
+    named = Scoring().changed_by(Scoring(["gs"], ["ok"]), ["OK", "GS"], [])
+    assert (named.sclerotic, named.non_sclerotic) == (["GS"], ["OK"])
+    for wrong in (Scoring(["typo"], ["ok"]), Scoring(["gs"]), Scoring(["gs"], ["GS"])):
+        with pytest.raises(UsageError):
+            Scoring().changed_by(wrong, ["OK", "GS"], [])

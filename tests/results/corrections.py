@@ -2,8 +2,8 @@
 
 import copy
 from dataclasses import replace
+from pathlib import Path
 
-import numpy as np
 import shapely
 from lxml import etree
 
@@ -12,30 +12,41 @@ from histobridge.formats.qupath.qpdata_reader import read_qpdata
 from histobridge.formats.qupath.qpdata_writer import write_qpdata
 
 
-def correct_in_qupath(results, name, *, delete=(), reclassify=(), reshape=(), add=()):
+def entry_of(results, name):
+    (entry,) = [e for e in read_project(results / "qupath") if Path(e.name).stem == name]
+    return entry
+
+
+def correct_in_qupath(results, name, *, delete=(), reclassify=(), reshape=(), add=(), unmark=False):
     """Objects are picked by a point in them. They keep their ids, as in QuPath."""
-    (entry,) = [e for e in read_project(results / "qupath") if e.slide_path.stem == name]
+    entry = entry_of(results, name)
     objects, builder = read_qpdata(entry.data_file)
     classes, outlines = objects.classes.copy(), objects.geometries.copy()
-    kept = np.ones(len(objects), bool)
+    kept = (classes != "Reviewed") | (not unmark)
+
+    def at(point):
+        return shapely.contains_xy(objects.geometries, *point) & (objects.classes != "Reviewed")
+
     for point, new in reclassify:
-        classes[shapely.contains_xy(objects.geometries, *point)] = new
+        classes[at(point)] = new
     for point, new in reshape:
-        outlines[shapely.contains_xy(objects.geometries, *point)] = new
+        outlines[at(point)] = new
     for point in delete:
-        kept &= ~shapely.contains_xy(objects.geometries, *point) | (classes == "Reviewed")
+        kept &= ~at(point)
     drawn = Annotations.of([shape for _, shape in add], classes=[name for name, _ in add])
     changed = replace(objects, classes=classes, geometries=outlines)[kept]
     write_qpdata(Annotations.concatenate([changed, drawn]), builder, entry.data_file)
 
 
-def correct_in_imagescope(results, name, *, delete=(), reclassify=(), reshape=(), add=()):
+def correct_in_imagescope(
+    results, name, *, delete=(), reclassify=(), reshape=(), add=(), unmark=False
+):
     """On the XML's own elements, with every coordinate rounded to a whole pixel."""
     path = results / f"{name}.xml"
     tree = etree.parse(path)
 
     def region_at(point):
-        for region in tree.iter("Region"):
+        for region in tree.xpath("Annotation[@Name!='Reviewed']/Regions/Region")[::-1]:
             corners = [(float(v.get("X")), float(v.get("Y"))) for v in region.iter("Vertex")]
             if shapely.contains_xy(shapely.Polygon(corners), *point):
                 return region
@@ -46,7 +57,7 @@ def correct_in_imagescope(results, name, *, delete=(), reclassify=(), reshape=()
         if found is None:
             found = copy.deepcopy(tree.find("Annotation[@Name='Reviewed']"))
             found.attrib.update({"Name": name, "Id": str(len(tree.getroot()) + 1)})
-            etree.strip_elements(found, "Region")
+            etree.strip_elements(found, "Region", "Attribute")
             tree.getroot().append(found)
         return found.find("Regions")
 
@@ -56,6 +67,8 @@ def correct_in_imagescope(results, name, *, delete=(), reclassify=(), reshape=()
         for x, y in shape.exterior.coords:
             etree.SubElement(vertices, "Vertex", X=str(x), Y=str(y))
 
+    for region in tree.xpath("Annotation[@Name='Reviewed']/Regions/Region") if unmark else ():
+        region.getparent().remove(region)
     for point in delete:
         region_at(point).getparent().remove(region_at(point))
     for point, new in reclassify:

@@ -1,5 +1,4 @@
 import json
-import shutil
 
 import pytest
 import shapely
@@ -19,7 +18,7 @@ from tests.helpers import (
     snapshot,
     write_slide,
 )
-from tests.reviewing.corrections import VIEWERS, correct_in_imagescope, correct_in_qupath
+from tests.results.corrections import VIEWERS, correct_in_imagescope, correct_in_qupath
 
 CENTRES = [(x, 60) for x in range(50, 600, 100)]
 LEFT, WHOLE = shapely.box(0, 0, 450, 200), shapely.box(0, 0, 600, 200)
@@ -186,7 +185,8 @@ def test_a_prediction_given_the_class_reviewed_is_refused(cli, results, correct)
 
 def test_a_reviewed_slide_is_trained_on_and_keeps_to_its_patient(cli, results, tmp_path):
     first = annotated_slide(tmp_path / "first/p1.tif", ("Red", disc(50, 50, 20)))
-    study = import_xml(first, tmp_path / "study", patient_pattern=r"\w+").study.folder
+    (tmp_path / "patients.csv").write_text("slide,patient\np1,One\n")
+    study = import_xml(first, tmp_path / "study", patients=tmp_path / "patients.csv").study.folder
     command = ("review", results, "--accept", "a", "--into", study)
     one_line_error(cli(*command), "--patients")
     assert cli(*command, "--patient-pattern", r"\w+").status == 0
@@ -196,7 +196,7 @@ def test_a_reviewed_slide_is_trained_on_and_keeps_to_its_patient(cli, results, t
 def test_adding_slides_keeps_the_review(slide, results, correct, color_model):
     correct(**CHANGES)
     review(results)
-    shutil.copy(slide, slide.with_stem("b"))
+    annotated_slide(slide.with_stem("b"))
     segment(slide.parent, color_model, results, exports=VIEWERS)
     for found in (open_results(results), review(results).results):
         assert [each.review and each.review.counts for each in found.finished] == [COUNTS, None]
