@@ -1,21 +1,30 @@
 from .annotations import Annotations as Annotations
 from .description import describe as describe
+from .errors import FileError as FileError
 from .errors import HistobridgeError as HistobridgeError
 from .errors import InputError as InputError
 from .errors import OutputError as OutputError
 from .errors import UsageError as UsageError
+from .evaluation.cohort import Evaluation as Evaluation
 from .evaluation.cohort import evaluate as evaluate
+from .evaluation.metrics import ClassScores as ClassScores
+from .evaluation.metrics import Scores as Scores
 from .formats import read_annotations as read_annotations
 from .formats import write_annotations as write_annotations
+from .formats.convert import Conversion as Conversion
 from .formats.convert import convert as convert
+from .formats.qupath import ProjectEntry as ProjectEntry
 from .formats.qupath import read_project as read_project
 from .masks.conversion import rasterize as rasterize
 from .masks.conversion import vectorize as vectorize
+from .masks.files import Legend as Legend
 from .models.card import ModelCard as ModelCard
 from .models.folder import Model as Model
 from .models.folder import load_model as load_model
 from .objects.settings import Cleanup as Cleanup
 from .objects.settings import CleanupRequest as CleanupRequest
+from .raster.grid import Grid as Grid
+from .raster.grid import Window as Window
 from .results.folder import Results as Results
 from .results.folder import open_results as open_results
 from .results.record import SlideResult as SlideResult
@@ -25,6 +34,8 @@ from .results.review import review as review
 from .results.sclerosis import Scoring as Scoring
 from .segmentation.cohort import SegmentResult as SegmentResult
 from .segmentation.cohort import segment as segment
+from .slides.info import SlideInfo as SlideInfo
+from .slides.slide import Slide as Slide
 from .slides.slide import open_slide as open_slide
 from .study.editor import ImportResult as ImportResult
 from .study.manifest import Study as Study
@@ -39,3 +50,5 @@ from .training.folds import cross_validate as cross_validate
 from .training.run import plan as plan
 from .training.run import train as train
 from .training.validation import noise_test as noise_test
+
+__version__: str

@@ -12,7 +12,8 @@ from histobridge.annotations import Annotations
 from histobridge.classes import UNCLASSIFIED_LABEL, hex_color
 from histobridge.errors import FileError, InputError
 from histobridge.formats import read_annotations
-from histobridge.slides.discovery import ANNOTATION_SUFFIXES
+from histobridge.formats.qupath import project_file, read_project
+from histobridge.slides.discovery import SLIDE_SUFFIXES
 from histobridge.support.files import StrPath, require_file
 
 Description = dict[str, Any]
@@ -33,17 +34,9 @@ def describe(path: StrPath, *, slide: StrPath | None = None) -> Description:
             return describer(path)
     if path.is_dir() or path.suffix.lower() == ".qpproj":
         return _project(path)
-    if require_file(path).suffix.lower() not in ANNOTATION_SUFFIXES:
-        from histobridge.slides.discovery import SLIDE_SUFFIXES
-
-        if path.suffix.lower() in SLIDE_SUFFIXES:
-            return _image(path)
-    info = None
-    if slide:
-        from histobridge.slides.slide import slide_info
-
-        info = slide_info(slide)
-    return {"kind": "annotations", **_objects(read_annotations(path, slide=info))}
+    if require_file(path).suffix.lower() in SLIDE_SUFFIXES:
+        return _image(path)
+    return {"kind": "annotations", **_objects(read_annotations(path, slide=slide))}
 
 
 def _objects(annotations: Annotations) -> Description:
@@ -110,8 +103,6 @@ def _image(path: Path) -> Description:
 
 
 def _project(path: Path) -> Description:
-    from histobridge.formats.qupath import project_file, read_project
-
     if path.is_dir() and not project_file(path):
         cause = "this folder is not a study, a model, results or a QuPath project"
         raise InputError(path, cause, "Give one of those, or a file")

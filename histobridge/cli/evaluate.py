@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-from typer import Argument, Option
+from typer import Argument, Exit, Option
 
 import histobridge
 from histobridge.cli import options
@@ -33,7 +33,7 @@ _COLUMNS = {
 
 def evaluate_command(
     predicted: Annotated[Path, Argument(help="An annotation file or mask, or a folder of them.")],
-    truth: Annotated[Path, Argument(help="The reference. Folders are paired by stem.")],
+    truth: Annotated[Path, Argument(help="The reference. Folders are paired by slide.")],
     roi: options.Roi = None,
     iou: Annotated[float, Option(help="The least overlap at which two objects match.")] = 0.5,
     ignore: options.Ignore = None,
@@ -69,7 +69,15 @@ def evaluate_command(
     )
     if as_json:
         print_json(result)
-        return
+    else:
+        _print_scores(result)
+        if details:
+            _print_details(result)
+    if result.failures:
+        raise Exit(1)
+
+
+def _print_scores(result: "Evaluation") -> None:
     if len(result.slides) > 1:
         rows = [
             [slide, *row] for slide, scores in result.slides.items() for row in _class_rows(scores)
@@ -77,9 +85,9 @@ def evaluate_command(
         print_rows(["slide", "class", *_COLUMNS], rows)
         print(f"\nPooled over {len(result.slides)} slides:")
     print_rows(["class", *_COLUMNS], _class_rows(result.pooled))
-    print(f"Dice and IoU count pixels. The rest count objects, matched at IoU {iou:g}.")
-    if details:
-        _print_details(result)
+    print(f"Dice and IoU count pixels. The rest count objects, matched at IoU {result.iou:g}.")
+    if result.failures:
+        print(f"These scores leave out {len(result.failures)} file(s) that failed.")
 
 
 def _class_rows(scores: "Scores") -> list[list[object]]:

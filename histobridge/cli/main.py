@@ -11,7 +11,9 @@ from typing import Annotated
 
 import typer
 
+import histobridge
 from histobridge.errors import HistobridgeError, UsageError, with_flags
+from histobridge.support.progress import print_line
 
 # Each command with the module of this package that has its function, NAME_command.
 COMMANDS = {
@@ -34,18 +36,14 @@ _INTERRUPTED = 130
 
 
 class _StderrHandler(logging.Handler):
-    """Looks up sys.stderr for every line, because a progress bar replaces it while it shows."""
-
     def emit(self, record: logging.LogRecord) -> None:
         prefix = f"{record.levelname.lower()}: " if record.levelno >= logging.WARNING else ""
-        print(prefix + with_flags(record.getMessage()), file=sys.stderr)
+        print_line(prefix + with_flags(record.getMessage()))
 
 
 def _print_version(wanted: bool) -> None:
     if wanted:
-        from importlib.metadata import version
-
-        print(f"histobridge {version('histobridge')}")
+        print(f"histobridge {histobridge.__version__}")
         raise typer.Exit
 
 

@@ -12,148 +12,32 @@ import numpy as np
 import shapely
 
 from histobridge.annotations import Annotations
-from histobridge.classes import check_classes, class_key, rename_classes, unnamed_layer_class
+from histobridge.classes import (
+    Spellings,
+    check_classes,
+    rename_classes,
+    unnamed_layer_class,
+)
 from histobridge.errors import InputError, UsageError
 from histobridge.evaluation.counting import Counts, compare
 from histobridge.evaluation.metrics import Score, Scores, mean, score
+from histobridge.evaluation.pairs import Pair, Pairing, pair_sides
 from histobridge.formats import read_annotations
 from histobridge.formats.geojson.reading import stated_origin
-from histobridge.masks.files import MASK_SUFFIXES, MaskFile, meaning_of_255, on_slide, trace_mask
-from histobridge.masks.labels import Labels, on_one_plane, resolve_roi
+from histobridge.formats.table import as_annotations, as_slide_info
+from histobridge.masks.files import MaskFile, meaning_of_255, on_slide, trace_mask
+from histobridge.masks.labels import Labels, RegionSource, on_one_plane
 from histobridge.raster.grid import Grid
 from histobridge.roles import ONLY_CLASS
-from histobridge.slides.discovery import ANNOTATION_SUFFIXES, SLIDE_SUFFIXES
-from histobridge.slides.info import SlideInfo
-from histobridge.slides.slide import slide_info
-from histobridge.support.files import MASK_ENDING, StrPath, files_in, stem_of
+from histobridge.slides.info import SlideInfo, check_given_mpp, pixel_size
+from histobridge.support.files import StrPath, require_file
 from histobridge.support.progress import track
-from histobridge.support.text import as_names
+from histobridge.support.text import as_names, counted
 
 # Ten times the longest side of the largest scans.
 MAX_COORDINATE = 5_000_000
 
 log = logging.getLogger(__name__)
-
-
-@dataclass
-class Pair:
-    name: str
-    sides: list[Annotations]
-    slide: SlideInfo | None
-    roi: str | Annotations | None
-
-
-def pair_paths(predicted: Path, truth: Path) -> tuple[dict[str, tuple[Path, Path]], list[str]]:
-    for path in (predicted, truth):
-        if not path.exists():
-            raise InputError(path, "no such file or folder", "Check the path")
-    if predicted.is_dir() != truth.is_dir():
-        raise UsageError("Give two files, or two folders whose files pair by stem.")
-    if not truth.is_dir():
-        return {stem_of(predicted): (predicted, truth)}, []
-    # Beside annotation files, images are slides and not masks.
-    drawn = sorted(ANNOTATION_SUFFIXES, key=lambda suffix: suffix != ".geojson")
-    found, true = (
-        {k: p for k, p in _by_stem(folder, drawn).items() if p.name != "run.json"}
-        or _by_stem(folder, (MASK_ENDING, ".png", *MASK_SUFFIXES))
-        for folder in (predicted, truth)
-    )
-    pairs = {stem_of(true[key]): (found[key], true[key]) for key in sorted(true) if key in found}
-    if not pairs:
-        raise InputError(
-            predicted, f"no file here has the stem of one in {truth}", "Name them alike"
-        )
-    unpaired = [
-        str(path)
-        for key, path in sorted((found | true).items())
-        if key not in found or key not in true
-    ]
-    for name in unpaired:
-        log.warning("%s has no partner of the same stem, and is not scored.", name)
-    return pairs, unpaired
-
-
-def _by_stem(folder: Path, suffixes: Sequence[str]) -> dict[str, Path]:
-    """Where a stem has several files, that with the earliest suffix."""
-    found: dict[str, Path] = {}
-    for suffix in suffixes:
-        for path in files_in(folder, [suffix]):
-            found.setdefault(class_key(stem_of(path)), path)
-    return found
-
-
-def slides_for(paths: dict[str, tuple[Path, Path]], given: Path | None) -> dict[str, SlideInfo]:
-    if given and not given.is_dir():
-        if len(paths) > 1:
-            raise UsageError("With two folders, `slide` must be the folder of the slides.")
-        return dict.fromkeys(paths, slide_info(given))
-    folder = given or next(iter(paths.values()))[1].parent
-    candidates = {
-        class_key(stem_of(path)): path
-        for path in files_in(folder, SLIDE_SUFFIXES)
-        if not path.name.endswith(MASK_ENDING)
-    }
-    slides = {}
-    for name, files in paths.items():
-        path = candidates.get(class_key(stem_of(files[1])))
-        if path is None or any(path.samefile(file) for file in files):
-            continue
-        if info := slide_info(path) if given else _as_slide_of(path, files[1]):
-            slides[name] = info
-    return slides
-
-
-def _as_slide_of(image: Path, truth: Path) -> SlideInfo | None:
-    """An image that merely has the same stem may be a thumbnail, which would clip the objects."""
-    with suppress(InputError):
-        info = slide_info(image)
-        if info.vendor or truth.name.lower().endswith(MASK_SUFFIXES):
-            return info
-        corners = shapely.bounds(read_annotations(truth).geometries)[:, :2]
-        if (corners < (info.width, info.height)).all():
-            return info
-    return None
-
-
-def read_pair(
-    name: str,
-    files: tuple[Path, Path],
-    slide: SlideInfo | None,
-    roi: StrPath | None,
-    instances: bool,
-    zero: bool,
-    plane: str | None,
-) -> Pair:
-    sides: dict[int, Annotations] = {}
-    # Masks go first, because they know the size and frame of the slide.
-    for index, path in enumerate(files):
-        if path.name.lower().endswith(MASK_SUFFIXES):
-            with MaskFile(path, slide) as mask:
-                foreign = mask.legend is None
-                traced = trace_mask(mask, instances=instances and foreign, zero=zero and foreign)
-                sides[index] = on_slide(traced, mask)
-                slide = (
-                    slide
-                    or mask.slide
-                    or SlideInfo(path, mask.grid.width, mask.grid.height, mask.grid.mpp)
-                )
-    frame = slide
-    # Our GeoJSON says where QuPath's origin is on this slide, which QuPath's own does not.
-    if slide is None and (origin := stated_origin(files[0]) or stated_origin(files[1])):
-        bounds = (round(origin[0]), round(origin[1]), MAX_COORDINATE, MAX_COORDINATE)
-        frame = SlideInfo(files[1], MAX_COORDINATE, MAX_COORDINATE, bounds=bounds)
-    # XML takes the most room while it is read, so the reference goes first.
-    for index in sorted({0, 1} - set(sides), reverse=True):
-        read = on_one_plane(read_annotations(files[index], slide=frame), files[index], plane)
-        sides[index] = replace(read, ids=read.names, measurements={})
-        del read
-    marked = sides[1].predicted
-    if marked.all() and len(marked):
-        log.warning("%s holds predictions, so this measures agreement and not accuracy.", files[1])
-    elif marked.any():
-        log.warning("%s: left out %d predicted object(s).", files[1], marked.sum())
-        sides[1] = sides[1][~marked]
-    return Pair(name, [sides[0], sides[1]], slide, resolve_roi(roi, files[1], frame))
 
 
 class Evaluation(msgspec.Struct):
@@ -166,63 +50,83 @@ class Evaluation(msgspec.Struct):
     background_known: bool
     """False if neither a slide, a mask nor a region says how much background there is."""
     unpaired: list[str]
+    failures: list[str]
+    """Why each file that could not be read or paired was left out."""
+
+    def __repr__(self) -> str:
+        scores = {"Dice": self.pooled.mean_dice, "F1": self.pooled.mean_f1}
+        shown = [f"{name} {value:.3f}" for name, value in scores.items() if value is not None]
+        shown += [counted(len(self.failures), "failure")] * bool(self.failures)
+        return f"<Evaluation of {counted(len(self.slides), 'slide')}: {', '.join(shown)}>"
+
+
+@dataclass
+class _Case:
+    """One pair as it was read, in the pixels of its slide."""
+
+    name: str
+    reference: Path
+    sides: list[Annotations]
+    """The predictions, then the reference."""
+    slide: SlideInfo | None
+    roi: str | Annotations | None
 
 
 def evaluate(
-    predicted: StrPath,
-    truth: StrPath,
+    predicted: Annotations | StrPath,
+    truth: Annotations | StrPath,
     *,
-    roi: StrPath | None = None,
+    roi: Annotations | StrPath | None = None,
     iou: float = 0.5,
     ignore: Sequence[str] = (),
     renames: Mapping[str, str] | None = None,
-    slide: StrPath | None = None,
+    slide: StrPath | SlideInfo | None = None,
     slide_mpp: float | None = None,
     instances: bool = False,
     plane: str | None = None,
 ) -> Evaluation:
-    """Compare two annotation or mask files, or two folders of them paired by stem.
+    """Compare two sets of objects, two annotation or mask files, or two folders of them.
 
     Objects match one to one at an intersection over union of `iou` or more. `slide` is the
     slide, or a folder of them; by default they are looked for beside the reference.
     """
     if not 0 < iou <= 1:
         raise UsageError(f"`iou` must be above 0 and at most 1, not {iou}.")
-    paths, unpaired = pair_paths(Path(predicted), Path(truth))
-    slides = slides_for(paths, Path(slide) if slide else None)
-    ignore = as_names(ignore)
-    zero = "0" in (*ignore, *(renames or ()))
-    pairs = [
-        read_pair(name, files, slides.get(name), roi, instances, zero, plane)
-        for name, files in track(paths.items(), "Reading")
-    ]
-    check_classes(
-        truth, [s for pair in pairs for s in pair.sides], {"`renames`": list(renames or ())}
-    )
-    _align_classes(pairs, renames or {})
-    named = {"`roi`": pairs[0].roi, "`ignore`": ignore}
-    check_classes(truth, [side for pair in pairs for side in pair.sides], named)
-    labelled = [
-        [Labels.of(side, roi=pair.roi, ignore=ignore) for side in pair.sides] for pair in pairs
-    ]
-    classes = _shared_classes(labelled, Path(truth))
+    check_given_mpp(slide_mpp)
+    ignore, renames = as_names(ignore), renames or {}
+    pairing = pair_sides(predicted, truth, slide)
+    source = Path("`truth`" if isinstance(truth, Annotations) else truth)
+    reader = _Reader(roi, plane, instances, zero="0" in (*ignore, *renames))
+    cases = reader.read_all(pairing, source)
+    check_given_mpp(slide_mpp, [case.slide for case in cases if case.slide])
+    check_classes(source, [s for case in cases for s in case.sides], {"`renames`": list(renames)})
+    _align_classes(cases, renames)
+    named = {"`roi`": cases[0].roi, "`ignore`": ignore}
+    check_classes(source, [side for case in cases for side in case.sides], named)
+    labelled = [[Labels.of(s, roi=case.roi, ignore=ignore) for s in case.sides] for case in cases]
+    _settle_predictions(cases, labelled, source)
+    classes = _shared_classes(labelled, source)
 
     sizes = [
-        slide_mpp or (pair.slide and pair.slide.mpp) or pair.sides[1].mpp or pair.sides[0].mpp
-        for pair in pairs
+        pixel_size(
+            given=slide_mpp,
+            image=case.slide.mpp if case.slide else None,
+            file=case.sides[1].mpp or case.sides[0].mpp,
+        )
+        for case in cases
     ]
     counts = {}
-    for pair, (found, true), mpp in zip(track(pairs, "Scoring"), labelled, sizes, strict=True):
-        if isinstance(pair.roi, str) and found.region is None and true.region is None:
-            log.warning("%s has no '%s' region, so all of it is scored.", pair.name, pair.roi)
-        grid = _grid(pair, paths[pair.name][1])
-        if pair.slide and found.region is None:
+    for case, (found, true), size in zip(track(cases, "Scoring"), labelled, sizes, strict=True):
+        if isinstance(case.roi, str) and found.region is None and true.region is None:
+            log.warning("%s has no '%s' region, so all of it is scored.", case.name, case.roi)
+        grid = _grid(case)
+        if case.slide and found.region is None:
             found = replace(found, region=grid.box(grid.window))
-        area_scale = mpp**2 if mpp and all(sizes) else 1
-        counts[pair.name] = compare(found, true, grid, iou=iou, area_scale=area_scale)
+        area_scale = size.mpp**2 if size and all(sizes) else 1
+        counts[case.name] = compare(found, true, grid, iou=iou, area_scale=area_scale)
     total = sum(counts.values(), Counts())
     if not total.objects:
-        raise InputError(truth, "no object lies in the scored region", "Check `roi` and `ignore`")
+        raise InputError(source, "no object lies in the scored region", "Check `roi` and `ignore`")
     by_slide = {name: score(each, classes) for name, each in counts.items()}
     return Evaluation(
         pooled=score(total, classes),
@@ -237,22 +141,117 @@ def evaluate(
         iou=iou,
         area_unit="µm²" if all(sizes) else "px²",
         background_known=all(
-            pair.slide or any(side.region is not None for side in sides)
-            for pair, sides in zip(pairs, labelled, strict=True)
+            case.slide or any(side.region is not None for side in sides)
+            for case, sides in zip(cases, labelled, strict=True)
         ),
-        unpaired=unpaired,
+        unpaired=pairing.unpaired,
+        failures=list(map(str, pairing.failures)),
     )
 
 
-def _align_classes(pairs: list[Pair], renames: Mapping[str, str]) -> None:
+@dataclass(frozen=True)
+class _Reader:
+    roi: Annotations | StrPath | None
+    plane: str | None
+    instances: bool
+    zero: bool
+    """Value 0 of a mask from elsewhere is a class."""
+
+    def read_all(self, pairing: Pairing, truth: Path) -> list[_Case]:
+        """A pair that cannot be read joins the pairing's failures, unless none can."""
+        regions, cases = RegionSource(self.roi, [pair.path for pair in pairing.pairs]), []
+        for pair in track(pairing.pairs, "Reading"):
+            try:
+                cases += filter(None, [self._read(pair, regions)])
+            except InputError as error:
+                pairing.failures.append(error)
+        if not cases:
+            fix = "Draw a Reviewed region or accept a slide, and run `histobridge review`"
+            raise next(iter(pairing.failures), InputError(truth, "nothing is confirmed", fix))
+        for failure in pairing.failures:
+            log.error("%s", failure)
+        return cases
+
+    def _read(self, pair: Pair, regions: RegionSource) -> _Case | None:
+        both = dict(enumerate([pair.predicted, pair.truth]))
+        objects = {index: side.objects() for index, side in both.items() if side.objects}
+        if any(each is None for each in objects.values()):
+            log.warning("%s is not scored, since nothing on it is confirmed.", pair.name)
+            return None
+        slide, sides = _slide_of(pair), {}
+        # Masks go first, because they know the size and frame of the slide.
+        for index in [index for index, side in both.items() if side.is_mask]:
+            with MaskFile(both[index].path, slide) as mask:
+                foreign, grid = mask.legend is None, mask.grid
+                traced = trace_mask(
+                    mask, instances=self.instances and foreign, zero=self.zero and foreign
+                )
+                sides[index] = on_slide(traced, mask)
+                slide = (
+                    slide or mask.slide or SlideInfo(mask.path, grid.width, grid.height, grid.mpp)
+                )
+        frame = slide or _stated_frame([side.path for side in both.values() if not side.objects])
+        # XML takes the most room while it is read, so the reference goes first.
+        for index in sorted(both.keys() - sides.keys(), reverse=True):
+            given, path = objects.get(index), both[index].path
+            read = as_annotations(path if given is None else given, frame)
+            read = on_one_plane(read, path, self.plane)
+            sides[index] = replace(read, ids=read.names, measurements={})  # to save memory
+            del read
+        roi = regions.of(pair.path, frame)
+        return _Case(pair.name, pair.truth.path, [sides[0], sides[1]], slide, roi)
+
+
+def _slide_of(pair: Pair) -> SlideInfo | None:
+    if pair.slide_is_given:
+        return as_slide_info(pair.slide)
+    # An image that merely has the reference's name may be a thumbnail, which would clip it.
+    with suppress(InputError):
+        info = as_slide_info(pair.slide)
+        if (
+            not info
+            or info.vendor
+            or pair.truth.is_mask
+            or pair.truth.slide
+            or pair.predicted.slide
+        ):
+            return info
+        corners = shapely.bounds(read_annotations(pair.truth.path).geometries)[:, :2]
+        if (corners < (info.width, info.height)).all():
+            return info
+    return None
+
+
+def _stated_frame(files: list[Path]) -> SlideInfo | None:
+    """Our GeoJSON says where QuPath's origin is on the slide, which QuPath's own does not."""
+    for file in files:
+        if origin := stated_origin(require_file(file)):
+            bounds = (round(origin[0]), round(origin[1]), MAX_COORDINATE, MAX_COORDINATE)
+            return SlideInfo(files[-1], MAX_COORDINATE, MAX_COORDINATE, bounds=bounds)
+    return None
+
+
+def _align_classes(cases: list[_Case], renames: Mapping[str, str]) -> None:
     """Apply the user's names, then give each class the spelling of the reference."""
-    spellings: dict[str, str] = {}
+    spellings = Spellings()
     for side in (1, 0):
-        renamed = [rename_classes(pair.sides[side], renames) for pair in pairs]
+        renamed = [rename_classes(case.sides[side], renames) for case in cases]
         implied = meaning_of_255({name for each in renamed for name in each.class_names})
-        for pair, each in zip(pairs, renamed, strict=True):
-            names = {n: spellings.setdefault(class_key(n), n) for n in each.class_names} | implied
-            pair.sides[side] = rename_classes(each, {a: b for a, b in names.items() if a != b})
+        for case, each in zip(cases, renamed, strict=True):
+            case.sides[side] = spellings.applied(rename_classes(each, implied))
+
+
+def _settle_predictions(cases: list[_Case], labelled: list[list[Labels]], truth: Path) -> None:
+    """Decide how predictions in the reference count, once for all slides."""
+    references = [true for _, true in labelled]
+    if all(each.is_prediction for each in references):
+        if any(len(each.objects) for each in references):
+            log.warning("%s holds predictions, so this measures agreement and not accuracy.", truth)
+        return
+    for case, sides, before in zip(cases, labelled, references, strict=True):
+        sides[1] = before.as_reference()
+        if sides[1] is not before:
+            log.warning("%s: %s", case.reference, sides[1].notes[-1])
 
 
 def _shared_classes(labelled: list[list[Labels]], truth: Path) -> list[str]:
@@ -285,13 +284,13 @@ def _is_placeholder(name: str) -> bool:
     return name == ONLY_CLASS or name.removeprefix(unnamed_layer_class("")).isdecimal()
 
 
-def _grid(pair: Pair, truth: Path) -> Grid:
-    if pair.slide:
-        return Grid(pair.slide.width, pair.slide.height)
-    sets = [*pair.sides, *([pair.roi] if isinstance(pair.roi, Annotations) else [])]
+def _grid(case: _Case) -> Grid:
+    if case.slide:
+        return Grid(case.slide.width, case.slide.height)
+    sets = [*case.sides, *([case.roi] if isinstance(case.roi, Annotations) else [])]
     geometries = np.concatenate([[shapely.Point(1, 1)], *(each.geometries for each in sets)])
     _, _, right, bottom = shapely.total_bounds(geometries)
     if max(right, bottom) > MAX_COORDINATE:
         cause = f"a coordinate in it or its partner is over the limit of {MAX_COORDINATE:,} pixels"
-        raise InputError(truth, cause, "Check that both are in slide pixels")
+        raise InputError(case.reference, cause, "Check that both are in slide pixels")
     return Grid(math.ceil(right), math.ceil(bottom))

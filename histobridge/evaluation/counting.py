@@ -10,7 +10,7 @@ import numpy as np
 import shapely
 
 from histobridge.annotations import Annotations
-from histobridge.geometry import Geometries, match, shared_areas
+from histobridge.geometry import Geometries, clipped, match, shared_areas, subtracted
 from histobridge.masks.files import IGNORED
 from histobridge.masks.labels import Labels, class_values
 from histobridge.raster.grid import Grid, Window, is_uniform
@@ -73,19 +73,9 @@ def _ignored_areas(labels: Labels) -> Geometries:
 def _clipped(
     objects: Annotations, region: shapely.Geometry | None, ignored: Geometries
 ) -> Annotations:
-    geometries = objects.geometries.copy()
-    if region is not None:
-        shapely.prepare(region)
-        crossing = ~shapely.contains_properly(region, geometries)
-        geometries[crossing] = shapely.intersection(geometries[crossing], region)
-    rows, areas = shapely.STRtree(ignored).query(geometries, predicate="intersects")
-    for row in np.unique(rows):
-        start, stop = np.searchsorted(rows, [row, row + 1])
-        geometries[row] = shapely.difference(
-            geometries[row], shapely.union_all(ignored[areas[start:stop]])
-        )
-    clipped = replace(objects, geometries=geometries)
-    return clipped[shapely.area(geometries) > 1e-6]
+    geometries = objects.geometries if region is None else clipped(objects.geometries, region)
+    rest = replace(objects, geometries=subtracted(geometries, ignored))
+    return rest if (kept := rest.has_area).all() else rest[kept]
 
 
 def _count_pixels(counts: Counts, predicted: Labels, truth: Labels, grid: Grid) -> None:

@@ -31,10 +31,10 @@ from histobridge.formats.table import (
     WRITABLE,
     annotation_files,
     as_slide_info,
-    encoded,
     format_of,
     read_annotations,
     write_annotations,
+    writer_for,
 )
 from histobridge.slides.discovery import SlideNames, ambiguity, name_key, slides_for, slides_in
 from histobridge.slides.info import SlideInfo, pixel_size
@@ -202,7 +202,7 @@ class _Converter:
         if self.force or not exists:
             return write_annotations(objects, path, slide=slide, origin=origin)
         with path.open("rb") as file:
-            pieces = encoded([objects], path, output := Output(slide, origin))
+            pieces = writer_for(path)([objects], output := Output(slide, origin))
             if any(file.read(len(piece)) != piece for piece in pieces) or file.read(1):
                 check_output(path, force=False)
         self.result.unchanged.add(path)

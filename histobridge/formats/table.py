@@ -31,6 +31,9 @@ _BYTE_ORDER_MARKS = b"\xef\xbb\xbf\xfe\xff"
 # What may precede the root element: the declaration, comments and a DOCTYPE.
 _XML_PROLOG = rb"(?s)(?:<!--.*?-->|<[?!]|[^<])*+"
 
+Writer = Callable[[Iterable[Annotations], Output], Iterator[bytes]]
+"""Makes a file's contents in pieces."""
+
 log = logging.getLogger(__name__)
 
 
@@ -45,7 +48,7 @@ class Format:
     """Whose coordinates it holds. Its reader and writer convert them with `frames`."""
     read: Callable[[Path, SlideInfo | None, str], Annotations]
     """Takes the file, its slide and `class_from`."""
-    write: Callable[[Iterable[Annotations], Output], Iterator[bytes]] | None = None
+    write: Writer | None = None
 
 
 def _xml_root(tag: bytes) -> bytes:
@@ -112,7 +115,7 @@ def write_in_parts(
     are_traced: bool = False,
 ) -> list[str]:
     """Like `write_annotations`. GeoJSON has only a few parts in memory at a time."""
-    pieces = encoded(parts, path, output := Output(slide, origin, are_traced))
+    pieces = writer_for(path)(parts, output := Output(slide, origin, are_traced))
     with (
         atomic_output(path, backup=backup) as partial,
         partial.open("wb", 1 << 20) as file,
@@ -122,12 +125,11 @@ def write_in_parts(
     return output.losses
 
 
-def encoded(parts: Iterable[Annotations], path: Path, output: Output) -> Iterator[bytes]:
-    """The contents of a file in the format that its suffix names, made as they are asked for."""
+def writer_for(path: Path) -> Writer:
     found = WRITABLE.get(path.suffix.lower())
     if not (found and found.write):
         raise UsageError(f"{path}: end the name in .xml for ImageScope or .geojson for QuPath.")
-    return found.write(parts, output)
+    return found.write
 
 
 def format_of(path: Path) -> Format:

@@ -10,8 +10,12 @@ import numpy as np
 from histobridge.annotations import Annotations
 from histobridge.classes import check_classes, rename_classes
 from histobridge.errors import InputError, UsageError
-from histobridge.formats import read_annotations
-from histobridge.formats.table import WRITABLE, write_in_parts
+from histobridge.formats.table import (
+    as_annotations,
+    as_slide_info,
+    write_in_parts,
+    writer_for,
+)
 from histobridge.masks.files import (
     Legend,
     MaskFile,
@@ -20,10 +24,12 @@ from histobridge.masks.files import (
     on_slide,
     write_mask,
 )
-from histobridge.masks.labels import Labels, class_values, on_one_plane, resolve_roi
+from histobridge.masks.labels import Labels, RegionSource, class_values, on_one_plane
 from histobridge.objects.settings import Cleanup, CleanupRequest, as_request
 from histobridge.raster.trace import trace_outlines
-from histobridge.slides.slide import open_slide, slide_info
+from histobridge.roles import Role, role_of
+from histobridge.slides.info import check_given_mpp, pixel_size
+from histobridge.slides.slide import open_slide
 from histobridge.support.arrays import batches
 from histobridge.support.files import StrPath, check_output
 from histobridge.support.text import as_names
@@ -34,7 +40,7 @@ log = logging.getLogger(__name__)
 
 
 def rasterize(
-    annotations: StrPath,
+    annotations: Annotations | StrPath,
     slide: StrPath,
     out: StrPath,
     *,
@@ -42,7 +48,7 @@ def rasterize(
     slide_mpp: float | None = None,
     renames: Mapping[str, str] | None = None,
     class_from: str = "auto",
-    roi: StrPath | None = None,
+    roi: Annotations | StrPath | None = None,
     ignore: Sequence[str] = (),
     rank: Sequence[str] = (),
     plane: str | None = None,
@@ -51,22 +57,25 @@ def rasterize(
     """Write a mask at `mpp`, or at full resolution, and return what its values mean.
 
     A pixel belongs to a polygon when its centre is inside. Where objects overlap, the smaller
-    wins, unless `rank` lists classes, the strongest first.
+    wins, unless `rank` lists classes, the strongest first. Predictions alone give a mask that is
+    marked as predicted. Among drawn objects they count as they do in `evaluate`'s reference.
     """
-    source, ignore, rank = Path(annotations), as_names(ignore), as_names(rank)
-    if not str(out).lower().endswith((".tif", ".tiff")):
+    source = Path("`annotations`" if isinstance(annotations, Annotations) else annotations)
+    ignore, rank = as_names(ignore), as_names(rank)
+    if Path(out).suffix.lower() not in (".tif", ".tiff"):
         raise UsageError(f"A mask is an OME-TIFF, so name it like mask.ome.tif, not '{out}'.")
     out = check_output(out, force=force, inputs=[source, slide])
     with open_slide(slide) as opened:
-        drawn = read_annotations(source, slide=opened.info, class_from=class_from)
+        drawn = as_annotations(annotations, opened.info, class_from)
         used = opened.calibrate(slide_mpp, xml=drawn.mpp)
         info, grid = opened.info, opened.grid(mpp)
     log.info("Pixel size: %g µm, from %s", info.mpp, used)
     check_classes(source, [drawn], {"`renames`": list(renames or ())})
     drawn = on_one_plane(rename_classes(drawn, renames or {}), source, plane)
-    regions = resolve_roi(roi, info.path, info)
+    regions = RegionSource(roi, [info.path]).of(info.path, info)
     check_classes(source, [drawn], {"`roi`": regions, "`ignore`": ignore, "`rank`": rank})
     labels = Labels.of(drawn, roi=regions, ignore=ignore)
+    labels = labels if labels.is_prediction else labels.as_reference()
     for note in (*drawn.notes, *labels.check_placement(source, info), *labels.notes):
         log.warning("%s: %s", source, note)
     values = class_values(labels.objects.class_names)
@@ -93,12 +102,10 @@ def vectorize(
     returned may lack their outlines, and a million of them need far less memory.
     """
     if out is not None:
-        if not str(out).lower().endswith(tuple(WRITABLE)):
-            raise UsageError(
-                f"Name the output .geojson for QuPath or .xml for ImageScope, not '{out}'."
-            )
+        writer_for(Path(out))
         check_output(out, force=force, inputs=[mask])
-    info = slide_info(slide) if slide else None
+    check_given_mpp(slide_mpp)
+    info = as_slide_info(slide)
     with MaskFile(mask, info) as opened:
         outlines, request = trace_outlines(opened), as_request(cleanup)
         in_parts = out and not (keep or instances or request.preset or request.changes)
@@ -108,8 +115,10 @@ def vectorize(
         traced = rename_classes(traced, meaning_of_255(traced.class_names))
         if not len(traced):
             raise InputError(mask, "every pixel is background", "Check that this is the right file")
-        traced = replace(traced, mpp=slide_mpp or traced.mpp or (info.mpp if info else None))
-        names = [name for name in traced.class_names if not name.endswith("*")]
+        # The mask is the image here: it knows a size that was given when it was made.
+        size = pixel_size(given=slide_mpp, image=traced.mpp, file=info.mpp if info else None)
+        traced = replace(traced, mpp=size.mpp if size else None)
+        names = [name for name in traced.class_names if role_of(name) == Role.OBJECT]
         if groups := request.groups(names):
             if instances:
                 raise UsageError("Clean-up would merge what `instances` keeps apart. Use one.")
@@ -123,7 +132,8 @@ def vectorize(
         traced = replace(
             on_slide(traced, opened), layers=np.full(len(traced), "", object), colors=colors
         )
-        info = info or opened.slide
+        if info := info or opened.slide:
+            info = replace(info, mpp=traced.mpp)
     if out is not None:
         parts = (
             on_slide(replace(traced[rows], geometries=outlines.polygons(rows)), opened)
@@ -133,7 +143,6 @@ def vectorize(
             parts if in_parts else [traced],
             Path(out),
             slide=info,
-            backup=True,
             are_traced=opened.grid.downsample == 1 and not groups,
         ):
             log.warning("%s: %s", out, note)

@@ -32,7 +32,6 @@ from histobridge.support.progress import track
 
 BACKGROUND = 0
 IGNORED = 255
-MASK_SUFFIXES = (".tif", ".tiff", ".png", ".bmp")
 
 _TILE = 512
 _LEVEL_STEP = 4
@@ -47,7 +46,7 @@ class Legend(msgspec.Struct, frozen=True):
     downsample: float
     predicted: bool = False
     slide_size: tuple[int, int] | None = None
-    """The last row and column of a coarse mask may hang over this edge."""
+    """In full-resolution pixels. A coarse mask's last row and column may reach beyond it."""
     vendor: str | None = None
     bounds: tuple[int, int, int, int] | None = None
     """The part of the slide that QuPath shows."""
@@ -150,7 +149,7 @@ class MaskFile:
     def __init__(self, path: StrPath, slide: SlideInfo | None = None) -> None:
         """`slide` gives the scale of a mask that does not carry its own."""
         self.path = require_file(path)
-        self._image = image = open_image(self.path, blank=BACKGROUND)
+        self._image = image = open_image(self.path, labels=True)
         self._cache = TileCache(16)
         try:
             self.legend = self._read_legend()

@@ -14,6 +14,7 @@ from histobridge.annotations import UNCLASSIFIED, Annotations
 from histobridge.classes import Spellings, has_class
 from histobridge.errors import InputError, UsageError
 from histobridge.formats import read_annotations
+from histobridge.formats.table import SUFFIXES
 from histobridge.geometry import Geometries, same_as
 from histobridge.masks.files import BACKGROUND, IGNORED
 from histobridge.raster.grid import Grid, Window, is_uniform, uniform
@@ -22,7 +23,9 @@ from histobridge.roles import (
     ONLY_CLASS,
     PREDICTED_CLASS,
     REGION_CLASS,
+    REVIEWED_CLASS,
     Role,
+    as_reference,
     role_of,
     roles_of,
 )
@@ -30,6 +33,10 @@ from histobridge.slides.discovery import ANNOTATION_SUFFIXES, annotation_file_fo
 from histobridge.slides.info import SlideInfo
 from histobridge.support.arrays import Array
 from histobridge.support.files import StrPath
+from histobridge.support.text import counted
+
+_REVIEWED_NOTE = "Reviewed region(s), which `histobridge review` reads."
+_NUMBERS = frozenset(map(str, range(1, IGNORED)))
 
 
 def on_one_plane(annotations: Annotations, path: Path, plane: str | None = None) -> Annotations:
@@ -61,6 +68,8 @@ class Labels:
     """Ignored whatever lies there."""
     notes: tuple[str, ...] = ()
     """What did not become an object, as sentences."""
+    reviewed: tuple[shapely.Geometry, ...] = ()
+    """Where a person has checked the predictions. Only `as_reference` heeds them."""
 
     @classmethod
     def of(
@@ -75,7 +84,7 @@ class Labels:
 
         Unclassified areas are a class of their own only if no area has a real class.
         """
-        areas = annotations[annotations.has_area]
+        areas = _selected(annotations, annotations.has_area)
         roles = roles_of(areas)
         in_roi_class = has_class(areas, [roi]) if isinstance(roi, str) else roles == Role.REGION
         regions = areas.geometries[in_roi_class]
@@ -90,7 +99,7 @@ class Labels:
             unclassified_is_class = bool((other | unknown | unclassified).all())
         if not unclassified_is_class:
             unknown |= unclassified & ~other
-        objects = areas[~other & ~unknown]
+        objects = _selected(areas, ~other & ~unknown)
         gone = Spellings([*ignore, *(set(areas.classes[other]) - set(objects.classes))])
         gone.add(roi if isinstance(roi, str) else REGION_CLASS)
         objects = replace(
@@ -104,9 +113,7 @@ class Labels:
         )
         region = shapely.union_all(regions) if len(regions) else None
         counts = {
-            "Left out {} Reviewed region(s), which only `histobridge review` reads.": (
-                other & ~in_roi_class & (roles == Role.REVIEWED)
-            ).sum(),
+            "Left out {} " + _REVIEWED_NOTE: (~in_roi_class & (roles == Role.REVIEWED)).sum(),
             "Left out {} point(s), line(s), ruler(s) or arrow(s).": len(annotations) - len(areas),
             "Ignored {} unclassified area(s).": (unknown & unclassified).sum(),
             "Ignored {} area(s) of an ignored class.": (
@@ -114,7 +121,35 @@ class Labels:
             ).sum(),
         }
         notes = tuple(text.format(count) for text, count in counts.items() if count)
-        return cls(objects, region, areas.geometries[unknown], areas.geometries[excluded], notes)
+        shapes, reviewed = areas.geometries, tuple(areas.geometries[roles == Role.REVIEWED])
+        return cls(objects, region, shapes[unknown], shapes[excluded], notes, reviewed)
+
+    @property
+    def is_prediction(self) -> bool:
+        """True if nobody drew or confirmed any of the objects."""
+        return bool(self.objects.predicted.all() and not self.reviewed)
+
+    def as_reference(self) -> Labels:
+        """With predictions as `roles.as_reference` counts them."""
+        if not (self.reviewed or self.objects.predicted.any()):
+            return self
+        reviewed = Annotations.of(self.reviewed, classes=REVIEWED_CLASS)
+        sorted_again = Labels.of(as_reference(Annotations.concatenate([self.objects, reviewed])))
+        regions = [each.region for each in (self, sorted_again) if each.region is not None]
+        if self.reviewed:
+            note = (
+                "Only its Reviewed regions count. The predictions in them are taken as confirmed."
+            )
+        else:
+            count = counted(self.objects.predicted.sum(), "prediction")
+            note = f"Ignored the tissue under {count}, which nobody has confirmed."
+        return Labels(
+            sorted_again.objects,
+            shapely.intersection_all(regions) if regions else None,
+            np.concatenate([self.unknown, sorted_again.unknown]),
+            self.excluded,
+            (*(each for each in self.notes if not each.endswith(_REVIEWED_NOTE)), note),
+        )
 
     def check_placement(self, path: Path, slide: SlideInfo) -> list[str]:
         """Refuse objects that all miss the slide or the region, and note it if some do."""
@@ -171,6 +206,11 @@ class Labels:
         return LabelRaster(grid, painted, inside)
 
 
+def _selected(annotations: Annotations, rows: Array) -> Annotations:
+    """Not a copy if every row is kept: labels never change, and a million rows take 110 MB."""
+    return annotations if rows.all() else annotations[rows]
+
+
 @dataclass(frozen=True)
 class LabelRaster:
     grid: Grid
@@ -193,9 +233,6 @@ def class_values(names: Sequence[str]) -> dict[str, int]:
     if all(name in _NUMBERS for name in names):
         return {name: int(name) for name in names}
     return {name: value for value, name in enumerate(names, 1)}
-
-
-_NUMBERS = frozenset(map(str, range(1, IGNORED)))
 
 
 def names_class(roi: StrPath | None) -> bool:
@@ -230,11 +267,11 @@ class RegionSource:
     """The `roi` of a command: a class, regions, a file, or a folder with a file for each slide."""
 
     def __init__(self, roi: StrPath | Annotations | None, slides: Sequence[Path]) -> None:
-        is_text = isinstance(roi, str) and not roi.lower().endswith(ANNOTATION_SUFFIXES)
+        is_text = isinstance(roi, str) and not roi.lower().endswith(SUFFIXES)
         is_folder = isinstance(roi, str | os.PathLike) and os.path.isdir(roi)  # noqa: PTH112 (never raises on odd names)
         self.class_name = str(roi) if is_text and not is_folder else None
         self._roi = roi if roi is None or isinstance(roi, Annotations) else Path(roi)
-        self._files = pair_files(slides, str(roi)) if is_folder else None
+        self._files = pair_files(slides, str(self._roi), SUFFIXES) if is_folder else None
 
     def of(self, path: Path, slide: SlideInfo | None) -> str | Annotations | None:
         """The class, or the regions on the slide at `path`, which is one of those given."""

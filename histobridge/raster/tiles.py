@@ -3,13 +3,14 @@
 import struct
 import threading
 import zlib
-from collections import OrderedDict, defaultdict
+from collections import defaultdict
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from tempfile import SpooledTemporaryFile
 from typing import IO, Any, Self
 
+import cachetools
 import imagecodecs
 import numpy as np
 
@@ -135,27 +136,20 @@ class TileCache:
     """Keeps the most recently used tiles up to a number of bytes, and always the latest one."""
 
     def __init__(self, megabytes: int = 48) -> None:
-        self._free = megabytes << 20
-        self._tiles: OrderedDict[object, Array] = OrderedDict()
+        limit = max(megabytes << 20, 1)
+        self._tiles: cachetools.LRUCache[object, Array] = cachetools.LRUCache(
+            limit, lambda tile: min(4096 if is_uniform(tile) else tile.nbytes, limit)
+        )
         self._lock = threading.Lock()
 
     def get(self, key: object, decode: Callable[[], Array]) -> Array:
         with self._lock:
-            if key in self._tiles:
-                self._tiles.move_to_end(key)
-                return self._tiles[key]
-        tile = decode()
-        with self._lock:
-            if key not in self._tiles:
+            tile = self._tiles.get(key)
+        if tile is None:
+            tile = decode()  # outside the lock, so that threads decode side by side
+            with self._lock:
                 self._tiles[key] = tile
-                self._free -= _cost(tile)
-                while self._free < 0 and len(self._tiles) > 1:
-                    self._free += _cost(self._tiles.popitem(last=False)[1])
         return tile
-
-
-def _cost(tile: Array) -> int:
-    return 4096 if is_uniform(tile) else tile.nbytes
 
 
 class Cached:

@@ -35,6 +35,7 @@ SLIDE_SUFFIXES = (
     *(".bif", ".svslide", ".czi", ".dcm", ".qptiff"),
     *PICTURE_SUFFIXES,
 )
+MASK_SUFFIXES = (".tif", ".tiff", ".png", ".bmp")
 ANNOTATION_SUFFIXES = (".xml", ".geojson", ".json", ".qpdata", ".annotations", ".ndpa")
 
 _WHOLE_FINGERPRINT_BYTES = 64 << 20
@@ -60,11 +61,11 @@ def find_slides(paths: StrPath | Iterable[StrPath]) -> list[Path]:
 
 
 def slides_in(folder: Path) -> list[Path]:
+    return slides_among(files_in(folder, SLIDE_SUFFIXES))
+
+
+def slides_among(images: Iterable[Path]) -> list[Path]:
     """Without our masks, thumbnails named like a scan, and all but one file of a DICOM slide."""
-    return _slides_among(files_in(folder, SLIDE_SUFFIXES))
-
-
-def _slides_among(images: Iterable[Path]) -> list[Path]:
     files = [path for path in images if not path.name.endswith(MASK_ENDING)]
     scans = {name_key(stem_of(p)) for p in files if p.suffix.lower() not in PICTURE_SUFFIXES}
     slides: dict[object, Path] = {}
@@ -74,6 +75,17 @@ def _slides_among(images: Iterable[Path]) -> list[Path]:
         else:
             slides.setdefault(_dicom_series(path) or path, path)
     return list(slides.values())
+
+
+def masks_in(folder: Path) -> list[Path]:
+    """The images of a folder of masks. One that has a likelier mask of its name is the slide."""
+    found: dict[str, list[Path]] = {}
+    for suffixes in ([MASK_ENDING], [".png", ".bmp"], MASK_SUFFIXES):
+        taken = set(found)
+        for path in files_in(folder, suffixes):
+            if (key := name_key(stem_of(path))) not in taken:
+                found.setdefault(key, []).append(path)
+    return list(chain.from_iterable(found.values()))
 
 
 def slides_under(folder: StrPath) -> list[Path]:
@@ -252,7 +264,7 @@ def slides_for(files: Sequence[Path], folder: StrPath | None = None) -> dict[Pat
     found = []
     for place in dict.fromkeys(file.parent for file in files):
         named = [path for path in files_in(place, SLIDE_SUFFIXES) if wanted & _name_keys(path)]
-        found += _slides_among(path for path in named if real_path(path) not in own)
+        found += slides_among(path for path in named if real_path(path) not in own)
     found += [path for path in slides_under(folder) if real_path(path) not in own] if folder else []
     names = SlideNames(found)
     # A slide may have been found twice, as when `folder` holds the files too.

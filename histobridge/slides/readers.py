@@ -1,15 +1,16 @@
-"""Image files as pyramid levels that are decoded tile by tile."""
+"""The table of slide readers. Each gives pyramid levels that are decoded tile by tile."""
 
 import logging
 import math
 import threading
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
+import openslide
 import simplejpeg
 import tifffile
 from lxml import etree
@@ -21,6 +22,14 @@ from histobridge.raster.tiles import TileCache
 from histobridge.support.arrays import Array
 
 DAMAGED_FIX = "Copy the file again from its source"
+# An image that is not tiled is decoded in one piece.
+MAX_PIXELS_AT_ONCE = 1_000_000_000
+
+_TIFF_SIGNATURES = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
+_MICRONS = {"µm": 1, "um": 1, "micron": 1, "microns": 1, r"\u00B5m": 1, "nm": 1e-3, "mm": 1e3}
+_MICRONS_BY_TIFF_UNIT = {2: 25400, 3: 1e4, 4: 1e3, 5: 1}
+# Tells the decoder that a JPEG holds RGB, which TIFF states outside the stream.
+_ADOBE_RGB_MARKER = b"\xff\xee\x00\x0eAdobe\x00\x64\x00\x00\x00\x00\x00"
 
 
 @dataclass(frozen=True)
@@ -65,16 +74,6 @@ def level_scale(full: tuple[int, int], level: tuple[int, int]) -> tuple[float, f
     return full[0] / level[0], full[1] / level[1]
 
 
-# An image that is not tiled is decoded in one piece.
-MAX_PIXELS_AT_ONCE = 1_000_000_000
-
-_TIFF_SIGNATURES = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
-_MICRONS = {"µm": 1, "um": 1, "micron": 1, "microns": 1, r"\u00B5m": 1, "nm": 1e-3, "mm": 1e3}
-_MICRONS_BY_TIFF_UNIT = {2: 25400, 3: 1e4, 4: 1e3, 5: 1}
-# Tells the decoder that a JPEG holds RGB, which TIFF states outside the stream.
-_ADOBE_RGB_MARKER = b"\xff\xee\x00\x0eAdobe\x00\x64\x00\x00\x00\x00\x00"
-
-
 @dataclass
 class StoredImage:
     levels: list[Level]
@@ -89,14 +88,25 @@ class StoredImage:
     """The root element of an OME-TIFF's metadata."""
     is_lossy: bool = False
     close: Callable[[], None] = field(default=lambda: None)
+    properties: dict[str, str] = field(default_factory=dict)
+    """OpenSlide's, if it can open the file."""
 
 
-def open_image(path: Path, *, blank: int) -> StoredImage:
-    """`blank` is the value of tiles that a sparse TIFF leaves out."""
-    with path.open("rb") as file:
-        is_tiff = file.read(4) in _TIFF_SIGNATURES
+class Reader(NamedTuple):
+    recognises: Callable[[Path], bool]
+    open: Callable[[Path, int], StoredImage]
+    """Takes the value of the tiles that a sparse file leaves out."""
+    keeps_values: bool
+    """It gives pixels as they are stored, so it can read masks."""
+
+
+def open_image(path: Path, *, labels: bool = False) -> StoredImage:
+    """With the first of `READERS` that recognises the file."""
+    usable = (each for each in READERS if each.keeps_values or not labels)
     try:
-        return _open_tiff(path, blank) if is_tiff else _open_plain(path)
+        return next(each for each in usable if each.recognises(path)).open(
+            path, 0 if labels else 255
+        )
     except InputError:
         raise
     except Image.UnidentifiedImageError as error:
@@ -106,13 +116,53 @@ def open_image(path: Path, *, blank: int) -> StoredImage:
         raise InputError(path, f"the image is damaged ({error})", DAMAGED_FIX) from error
 
 
+def _is_vendor_slide(path: Path) -> bool:
+    return openslide.OpenSlide.detect_format(path) is not None
+
+
+def _open_vendor_slide(path: Path, blank: int) -> StoredImage:
+    vendor = openslide.OpenSlide.detect_format(path)
+    try:
+        handle = openslide.OpenSlide(path)
+    except openslide.OpenSlideError:
+        if vendor not in ("generic-tiff", "aperio"):
+            raise
+        return _open_tiff(path, blank)
+    properties = dict(handle.properties)
+    is_jpeg_svs = vendor == "aperio" and "JPEG/" in properties.get("tiff.ImageDescription", "")
+    if vendor != "generic-tiff" and not is_jpeg_svs:
+        return replace(_openslide_image(path, handle), properties=properties)
+    # Reading plain TIFF tiles ourselves is faster, and finds the pyramid of an OME-TIFF.
+    handle.close()
+    return replace(_open_tiff(path, blank), properties=properties)
+
+
+def _openslide_image(path: Path, handle: openslide.OpenSlide) -> StoredImage:
+    def decode(index: int, cell: Window) -> Array:
+        # OpenSlide divides by its own downsample, so this lands on the level's pixel.
+        step = handle.level_downsamples[index]
+        origin = (round(cell.x * step), round(cell.y * step))
+        return np.asarray(handle.read_region(origin, index, (cell.width, cell.height)))
+
+    levels = [
+        Level(path, *size, level_scale(handle.dimensions, size), (512, 512), partial(decode, index))
+        for index, size in enumerate(handle.level_dimensions)
+    ]
+    return StoredImage(levels, np.dtype(np.uint8), 4, close=handle.close)
+
+
+def _is_tiff(path: Path) -> bool:
+    with path.open("rb") as file:
+        return file.read(4) in _TIFF_SIGNATURES
+
+
 def _check_piece(path: Path, width: int, height: int) -> None:
     if width * height > MAX_PIXELS_AT_ONCE:
         cause = f"{width} × {height} pixels in one piece is over the limit of one billion"
         raise InputError(path, cause, "Save it as a tiled, pyramidal TIFF")
 
 
-def _open_plain(path: Path) -> StoredImage:
+def _open_plain(path: Path, _blank: int) -> StoredImage:
     Image.MAX_IMAGE_PIXELS = None  # our own limit applies
     with Image.open(path) as image:
         size, mode = image.size, "RGB" if image.mode in ("CMYK", "YCbCr") else image.mode
@@ -134,7 +184,7 @@ def _open_plain(path: Path) -> StoredImage:
     )
 
 
-class _Complaints(logging.Handler):
+class _BrokenPages(logging.Handler):
     """tifffile logs a broken chain of pages and carries on, which would hide a cut-off file."""
 
     def __init__(self) -> None:
@@ -146,15 +196,15 @@ class _Complaints(logging.Handler):
 
 
 def _open_tiff(path: Path, blank: int) -> StoredImage:
-    complaints = _Complaints()
-    tifffile.logger().addHandler(complaints)
+    watcher = _BrokenPages()
+    tifffile.logger().addHandler(watcher)
     tiff = None
     try:
         tiff = tifffile.TiffFile(path)
         # After its first series an SVS has only the label and macro, which name the patient.
         candidates = tiff.series[:1] if tiff.is_svs else tiff.series
         series = max(candidates, key=lambda each: each.keyframe.size, default=None)
-        if series is None or complaints.broken:
+        if series is None or watcher.broken:
             raise InputError(path, "the file is cut short", DAMAGED_FIX)
         tiff.filehandle.set_lock(True)
         return _describe_tiff(path, tiff, series, blank)
@@ -163,7 +213,7 @@ def _open_tiff(path: Path, blank: int) -> StoredImage:
             tiff.close()
         raise
     finally:
-        tifffile.logger().removeHandler(complaints)
+        tifffile.logger().removeHandler(watcher)
 
 
 def _describe_tiff(path: Path, tiff: Any, series: Any, blank: int) -> StoredImage:
@@ -273,3 +323,10 @@ def _decode_any(pages: list[Any], blank: int, flat: dict[bytes, Array], cell: Wi
         return planes[0]
     height, width = np.min([plane.shape[:2] for plane in planes], axis=0)
     return np.concatenate([plane[:height, :width] for plane in planes], axis=2)
+
+
+READERS = (
+    Reader(_is_vendor_slide, _open_vendor_slide, keeps_values=False),
+    Reader(_is_tiff, _open_tiff, keeps_values=True),
+    Reader(lambda _: True, _open_plain, keeps_values=True),  # Pillow refuses what it does not know
+)

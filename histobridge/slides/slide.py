@@ -5,12 +5,10 @@ from __future__ import annotations
 import logging
 import math
 from dataclasses import dataclass, replace
-from functools import partial
 from pathlib import Path
 from typing import Self
 
 import numpy as np
-import openslide
 from PIL import Image
 
 from histobridge.errors import InputError, UsageError
@@ -18,7 +16,7 @@ from histobridge.raster.grid import Grid, Window, mosaic
 from histobridge.raster.tiles import TileCache
 from histobridge.slides.discovery import fingerprint
 from histobridge.slides.info import SlideInfo, plausible_mpp
-from histobridge.slides.readers import DAMAGED_FIX, Level, StoredImage, level_scale, open_image
+from histobridge.slides.readers import Level, StoredImage, open_image
 from histobridge.support.arrays import Array
 from histobridge.support.files import (
     StrPath,
@@ -28,7 +26,7 @@ from histobridge.support.parallel import map_ahead
 
 WHITE = np.full(3, 255, np.uint8)
 
-# A level this much coarser than asked for is used rather than the next, which is 4 times the work.
+# A level may be this much coarser than asked for, since the next finer one is 4 times the work.
 _LEVEL_TOLERANCE = 1.02
 _SOURCE_PIXELS_PER_READ = 4096
 
@@ -37,35 +35,23 @@ log = logging.getLogger(__name__)
 
 def open_slide(path: StrPath, *, cache: TileCache | None = None) -> Slide:
     """Open a slide or a plain image, read-only. Use it as a context manager."""
-    path = require_file(path)
-    vendor = openslide.OpenSlide.detect_format(path)
-    try:
-        handle = openslide.OpenSlide(path) if vendor else None
-    except openslide.OpenSlideError as error:
-        if vendor not in ("generic-tiff", "aperio"):
-            raise InputError(path, f"the slide is damaged ({error})", DAMAGED_FIX) from error
-        handle = None
-    properties = dict(handle.properties) if handle else {}
-    # Reading plain TIFF tiles ourselves is faster, and finds the pyramid of an OME-TIFF.
-    if handle and vendor != "generic-tiff" and not _is_jpeg_svs(properties):
-        image = _openslide_image(path, handle)
-    else:
-        if handle:
-            handle.close()
-        image = open_image(path, blank=255)
+    image = open_image(file := require_file(path))
+    if isinstance(path, Slide):  # it may have been calibrated
+        return Slide(path.info, image, cache or TileCache())
+    properties = image.properties
     sizes = [float(properties.get(f"openslide.mpp-{axis}", 0)) for axis in "xy"]
     stated = [sum(sizes) / 2 if all(sizes) else None, image.mpp]
     bounds = [properties.get(f"openslide.bounds-{key}") for key in ("x", "y", "width", "height")]
     centre = [properties.get(f"hamamatsu.{axis}OffsetFromSlideCentre") for axis in "XY"]
     info = SlideInfo(
-        path,
+        file,
         image.levels[0].width,
         image.levels[0].height,
         next(
             filter(None, map(plausible_mpp, stated[::-1] if image.ome is not None else stated)),
             None,
         ),
-        vendor if handle else None,
+        properties.get("openslide.vendor"),
         tuple(map(int, bounds)) if all(bounds) else None,  # type: ignore[arg-type]
         tuple(map(float, centre)) if all(centre) else None,  # type: ignore[arg-type]
     )
@@ -73,11 +59,15 @@ def open_slide(path: StrPath, *, cache: TileCache | None = None) -> Slide:
 
 
 def slide_info(path: StrPath) -> SlideInfo:
+    if isinstance(path, Slide):
+        return path.info
     with open_slide(path) as slide:
         return slide.info
 
 
 class Slide:
+    """An open slide, from `open_slide`. It can be given wherever a path can."""
+
     def __init__(self, info: SlideInfo, image: StoredImage, cache: TileCache) -> None:
         self.info, self.image, self._cache = info, image, cache
 
@@ -88,7 +78,46 @@ class Slide:
         return self
 
     def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def __repr__(self) -> str:
+        scale = f"{self.mpp:g} µm per pixel" if self.mpp else "pixel size unknown"
+        return f"<Slide {self.path.name}: {self.width:,} × {self.height:,} px, {scale}>"
+
+    @property
+    def path(self) -> Path:
+        return self.info.path
+
+    @property
+    def width(self) -> int:
+        return self.info.width
+
+    @property
+    def height(self) -> int:
+        return self.info.height
+
+    @property
+    def mpp(self) -> float | None:
+        """µm per full-resolution pixel, or None if that is unknown."""
+        return self.info.mpp
+
+    def close(self) -> None:
         self.image.close()
+
+    def read_region(
+        self, location: tuple[float, float], size: tuple[int, int], mpp: float | None = None
+    ) -> Array:
+        """RGB pixels as height × width × 3 uint8, white beyond the slide's edges.
+
+        `location` is the top left (x, y) in full-resolution pixels, and `size` the (width, height)
+        of the result, whose pixels are `mpp` µm, or those of the full resolution.
+        """
+        if not all(side >= 1 and side % 1 == 0 for side in size):
+            raise UsageError(f"`size` is a width and a height in whole pixels, not {size}.")
+        grid = self.grid(mpp)
+        (x, across), (y, down) = (divmod(each, grid.downsample) for each in location)
+        view = replace(self.view(grid), shift=(across, down))
+        return np.array(view.read(Window(*map(int, (x, y, *size)))), order="C")
 
     def calibrate(
         self, given: float | None = None, project: float | None = None, xml: float | None = None
@@ -100,7 +129,7 @@ class Slide:
 
     def grid(self, mpp: float | None = None) -> Grid:
         """The grid at a pixel size in µm, or at full resolution."""
-        full = Grid(self.info.width, self.info.height, 1.0, self.info.mpp)
+        full = Grid(self.width, self.height, 1.0, self.info.mpp)
         if mpp is None:
             return full
         if not 0.01 <= mpp <= 1000:
@@ -110,14 +139,14 @@ class Slide:
         return full.coarser(round(mpp / (self.info.mpp or 1), 9))
 
     def working_grid(self, mpp: float) -> Grid:
-        """Like `grid`, but on the slide's stored pixels if they are under a pixel away anywhere.
+        """Like `grid`, but snapped to a stored level if that moves no pixel by more than one.
 
-        Those need no resampling, which is faster and does not blur.
+        Stored pixels need no resampling, which is faster and does not blur.
         """
         grid = self.grid(mpp)
         scale = np.array(self.view(grid).level.scale)
         stretch = scale * (grid.downsample / scale).round() / grid.downsample
-        size = np.array([self.info.width, self.info.height]) / grid.downsample
+        size = np.array([self.width, self.height]) / grid.downsample
         if not ((stretch >= 1) & ((stretch - 1) * size < 1.01)).all():
             return grid
         width, height = np.ceil((size / stretch).round(6)).astype(int).tolist()
@@ -136,7 +165,7 @@ class Slide:
 
     def overview(self, longest_side: int) -> tuple[Array, Grid]:
         """The whole slide, at most this many pixels long."""
-        factor = max(self.info.width, self.info.height) / longest_side
+        factor = max(self.width, self.height) / longest_side
         grid = self.grid().coarser(max(factor, 1))
         return self.view(grid).read(grid.window), grid
 
@@ -151,6 +180,8 @@ class SlideView:
     grid: Grid
     level: Level
     cache: TileCache
+    shift: tuple[float, float] = (0, 0)
+    """Moves the grid by part of one of its pixels, in full-resolution pixels."""
 
     def read(self, window: Window) -> Array:
         inside = window.intersection(self.grid.window)
@@ -167,12 +198,13 @@ class SlideView:
         import cv2  # a tenth of a second, which commands that read no pixels are spared
 
         across, down = np.divide(self.grid.scale, self.level.scale).round(9).tolist()
-        if across == down and across.is_integer():
+        if across == down and across.is_integer() and not any(self.shift):
             source = self._source(window.scaled(across))
             if across == 1:
                 return source
             return cv2.resize(source, (window.width, window.height), interpolation=cv2.INTER_AREA)
         box = np.multiply(window.bounds, (across, down, across, down))
+        box += np.tile(np.divide(self.shift, self.level.scale), 2)
         outer = Window.around(*box).grown(math.ceil(2 * max(across, down, 1)))
         box -= (outer.x, outer.y, outer.x, outer.y)
         image = Image.fromarray(self._source(outer))
@@ -193,11 +225,6 @@ class SlideView:
         bottom, right = reach.bottom - inside.bottom, reach.right - inside.right
         padded = cv2.copyMakeBorder(pixels, top, bottom, left, right, cv2.BORDER_REPLICATE)
         return padded[window.within(reach)]
-
-
-def _is_jpeg_svs(properties: dict[str, str]) -> bool:
-    description = properties.get("tiff.ImageDescription", "")
-    return properties["openslide.vendor"] == "aperio" and "JPEG/" in description
 
 
 def _over_white(rgba: Array) -> Array:
@@ -221,17 +248,3 @@ def _as_rgb(level: Level, image: StoredImage) -> Level:
         return pixels if image.channels == 3 else pixels.repeat(3, axis=2)
 
     return replace(level, decode=decode)
-
-
-def _openslide_image(path: Path, handle: openslide.OpenSlide) -> StoredImage:
-    def decode(index: int, cell: Window) -> Array:
-        # OpenSlide divides by its own downsample, so this lands on the level's pixel.
-        step = handle.level_downsamples[index]
-        origin = (round(cell.x * step), round(cell.y * step))
-        return np.asarray(handle.read_region(origin, index, (cell.width, cell.height)))
-
-    levels = [
-        Level(path, *size, level_scale(handle.dimensions, size), (512, 512), partial(decode, index))
-        for index, size in enumerate(handle.level_dimensions)
-    ]
-    return StoredImage(levels, np.dtype(np.uint8), 4, close=handle.close)

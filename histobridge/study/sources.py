@@ -15,9 +15,9 @@ from histobridge.classes import has_class, rename_classes
 from histobridge.errors import FileError, InputError, UsageError
 from histobridge.formats import read_annotations
 from histobridge.formats.qupath import ProjectEntry, project_file, read_project
-from histobridge.masks.files import MASK_SUFFIXES, MaskFile, meaning_of_255, on_slide, trace_mask
+from histobridge.masks.files import MaskFile, meaning_of_255, on_slide, trace_mask
 from histobridge.roles import ONLY_CLASS, REGION_CLASS, Role, roles_of
-from histobridge.slides.discovery import name_key
+from histobridge.slides.discovery import MASK_SUFFIXES, name_key
 from histobridge.slides.info import SlideInfo
 from histobridge.study.class_table import (
     HEADER,

@@ -1,10 +1,10 @@
-"""Progress on stderr: a bar in a terminal, an occasional log line anywhere else."""
+"""Progress on stderr: a bar in a terminal or a notebook, an occasional log line anywhere else."""
 
 import logging
 import sys
 import time
 from collections.abc import Callable, Iterable, Iterator, Sized
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from typing import Any, TypeVar
 
 T = TypeVar("T")
@@ -13,29 +13,41 @@ SECONDS_BEFORE_BAR = 0.5
 SECONDS_BETWEEN_LINES = 20
 
 log = logging.getLogger(__name__)
-_open_displays: list[Any] = []
 
 
 @contextmanager
 def progress(description: str, total: float) -> Iterator[Callable[[float], None]]:
     """Yield a function that takes the amount done so far. Quick work shows nothing."""
-    in_terminal = sys.stderr.isatty()
+    in_notebook = "ipykernel" in sys.modules
+    has_display = in_notebook or sys.stderr.isatty()
     shown_at = time.monotonic()
-    bar: Callable[[float], None] | None = None
+    bar: Any = None
 
     def update(done: float) -> None:
         nonlocal shown_at, bar
         waited = time.monotonic() - shown_at
-        if bar:
-            bar(done)
-        elif in_terminal and waited > SECONDS_BEFORE_BAR:
-            bar = stack.enter_context(_bar(description, total))
+        if bar is not None:
+            bar.update(min(done, total) - bar.n)
+        elif has_display and waited > SECONDS_BEFORE_BAR:
+            from tqdm import tqdm
+
+            bar = tqdm(
+                desc=description,
+                total=total,
+                initial=min(done, total),
+                leave=False,
+                bar_format="{l_bar}{bar}| {remaining} left",
+                position=0 if in_notebook else None,  # a notebook cannot move up a line
+            )
         elif waited > SECONDS_BETWEEN_LINES:
             log.info("%s: %.0f%%", description, 100 * done / max(total, 1e-9))
             shown_at = time.monotonic()
 
-    with ExitStack() as stack:
+    try:
         yield update
+    finally:
+        if bar is not None:
+            bar.close()
 
 
 def track(items: Iterable[T], description: str, total: int | None = None) -> Iterator[T]:
@@ -46,23 +58,9 @@ def track(items: Iterable[T], description: str, total: int | None = None) -> Ite
             update(done)
 
 
-@contextmanager
-def _bar(description: str, total: float) -> Iterator[Callable[[float], None]]:
-    from rich.console import Console
-    from rich.markup import escape
-    from rich.progress import Progress
-
-    # A terminal has room for one live display, so nested work shares it.
-    if not _open_displays:
-        _open_displays.append(
-            Progress(console=Console(stderr=True), transient=True, redirect_stdout=False)
-        )
-        _open_displays[0].start()
-    display = _open_displays[0]
-    task = display.add_task(escape(description), total=total)
-    try:
-        yield lambda done: display.update(task, completed=done)
-    finally:
-        display.remove_task(task)
-        if not display.tasks:
-            _open_displays.pop().stop()
+def print_line(text: str) -> None:
+    """Print on stderr, above any bar."""
+    if tqdm := sys.modules.get("tqdm"):
+        tqdm.tqdm.write(text, sys.stderr)
+    else:
+        print(text, file=sys.stderr)

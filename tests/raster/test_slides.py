@@ -9,7 +9,8 @@ from histobridge import InputError, open_slide
 from histobridge.raster.grid import Window, mosaic
 from histobridge.raster.tiles import TileCache
 from histobridge.slides.discovery import find_slides
-from histobridge.slides.slide import WHITE, Slide, _openslide_image
+from histobridge.slides.readers import _openslide_image
+from histobridge.slides.slide import WHITE, Slide
 from tests.helpers import write_slide
 
 REAL = [
