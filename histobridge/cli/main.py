@@ -14,6 +14,7 @@ import typer
 import histobridge
 from histobridge.errors import HistobridgeError, UsageError, with_flags
 from histobridge.support.progress import print_line
+from histobridge.support.text import printable
 
 # Each command with the module of this package that has its function, NAME_command.
 COMMANDS = {
@@ -38,7 +39,7 @@ _INTERRUPTED = 130
 class _StderrHandler(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         prefix = f"{record.levelname.lower()}: " if record.levelno >= logging.WARNING else ""
-        print_line(prefix + with_flags(record.getMessage()))
+        print_line(prefix + printable(with_flags(record.getMessage())))
 
 
 def _print_version(wanted: bool) -> None:

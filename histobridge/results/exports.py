@@ -73,7 +73,7 @@ def _write_mask(ledger: Ledger, slide: SlideResult, output: Output) -> None:
 
 def _write_project_entry(ledger: Ledger, slide: SlideResult, output: Output) -> None:
     project, handover = ledger.project, slide.exported_to(PROJECT)
-    has_data = bool(handover and project.data_file(handover))
+    has_data = project.has_data(slide)
     if not (handover and has_data):
         project.remove(slide)
         slide.written = {name: each for name, each in slide.written.items() if "/" not in name}
@@ -112,17 +112,14 @@ def missing_exports(ledger: Ledger, slide: SlideResult, wanted: set[str]) -> lis
     for name, export in EXPORTS.items():
         if name not in wanted:
             continue
-        if export.suffix:
-            place = slide.name + export.suffix
-            exists = is_whole = (ledger.results.folder / place).exists()
-        else:
-            place, handover = PROJECT, slide.exported_to(PROJECT)
-            exists = bool(handover and ledger.project.data_file(handover))
-            is_whole = bool(exists and handover and ledger.project.lists(handover))
-        if not exists and slide.review and slide.review.source == place:
+        place = slide.name + export.suffix if export.suffix else PROJECT
+        path = ledger.results.folder / place
+        if path.exists() if export.suffix else ledger.project.has_data(slide):
+            continue
+        if slide.review and slide.review.source == place:
             said = "%s had the corrections to %s, so it is not made again. Put it back."
-            log.warning(said, ledger.results.folder / place, slide.name)
-        elif not is_whole:
+            log.warning(said, path, slide.name)
+        else:
             missing.append(name)
     return missing
 

@@ -12,7 +12,7 @@ from histobridge.errors import InputError
 from histobridge.formats import read_annotations
 from histobridge.formats.storage import for_imagescope
 from histobridge.masks.labels import on_one_plane
-from histobridge.results.corrections import Corrections, compare
+from histobridge.results.corrections import Corrections, compare, differences
 from histobridge.results.record import Handover, SlideResult, as_geometry
 from histobridge.results.saved import MISSING, Saved, SavedFiles, result_tag
 from histobridge.support.files import real_path
@@ -53,10 +53,12 @@ def find_corrections(
             fix = "Remove one" if is_one_project else "Choose one with `annotations`"
             raise InputError(str(worked[0].saved), cause, fix)
 
+    has_named = any(each.is_named for each in search.candidates)
     for handover, error in search.missing:
-        if chosen or withdraw:
+        is_source = handover.place == source
+        if chosen or (has_named and not is_source) or (withdraw and handover.way == "named"):
             handover.passed_over = MISSING
-        elif handover.place == source or (accept and not worked and not handover.passed_over):
+        elif (is_source and not withdraw) or (accept and not worked and not handover.passed_over):
             raise error
         elif not handover.passed_over:
             log.warning("%s", error)
@@ -67,12 +69,10 @@ def find_corrections(
             elif other.corrections and (chosen or other in worked):
                 other.handover.passed_over = other.digest
         return worked[0].handover.place, worked[0].corrections
-    if accept and files.annotations and not any(each.is_named for each in search.candidates):
+    if accept and files.annotations and not has_named:
         cause = f"it has no file with the predictions of {slide.name}, which is not accepted"
         raise InputError(files.annotations, cause, "Give its file, or leave out `annotations`")
-    # A file that had other work in it shows more than the predictions alone.
-    last = next((each for each in slide.handovers[::-1] if each.baseline), None)
-    return None, search.unchanged(last) if needed else None
+    return None, search.unchanged(accept) if needed else None
 
 
 class _Search:
@@ -105,8 +105,20 @@ class _Search:
             return read_annotations(self._folder / handover.baseline)
         return self._predictions
 
-    def unchanged(self, handover: Handover | None) -> Corrections:
-        handed = self._handed(handover)
+    def unchanged(self, accept: bool) -> Corrections:
+        """The objects as they were handed over. Files that had earlier work in them may differ."""
+        named = [each for each in self.candidates if each.is_named]
+        shown = named or [e for e in self.candidates if e.handover.passed_over != e.digest]
+        shown.sort(key=lambda each: not each.handover.baseline)
+        handed = self._handed(shown[0].handover if shown else None)
+        for other in self.candidates if accept and shown else ():
+            if named:
+                other.handover.passed_over = "" if other is shown[0] else other.digest
+            elif other in shown[1:]:
+                theirs = self._handed(other.handover)
+                if len(differences(handed[handed.predicted], theirs[theirs.predicted])):
+                    cause = f"it shows other predictions on {self._slide.name} than {other.saved}"
+                    raise InputError(str(shown[0].saved), cause, "Choose one with `annotations`")
         return self._compared(handed, handed, np.zeros(len(handed), bool), "")
 
     def _compared(

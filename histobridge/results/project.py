@@ -47,8 +47,17 @@ class ReviewProject:
         exists = path.exists() or path.with_name(f"{path.name}.bkp").exists()
         return path if exists and owner == handover.blind_name else None
 
-    def lists(self, handover: Handover) -> bool:
-        return self.writer.blind_names.get(handover.entry_id or 0) == handover.blind_name
+    def has_data(self, slide: SlideResult) -> bool:
+        return bool((handover := slide.exported_to(PROJECT)) and self.data_file(handover))
+
+    def has_dropped(self, slide: SlideResult) -> bool:
+        """Whether the slide's objects are there, but no longer in the list of images."""
+        handover = slide.exported_to(PROJECT)
+        return bool(
+            handover
+            and self.data_file(handover)
+            and handover.entry_id not in self.writer.blind_names
+        )
 
     def relink(self, slide: SlideResult, path: Path) -> None:
         if handover := slide.exported_to(PROJECT):

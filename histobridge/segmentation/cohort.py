@@ -15,12 +15,11 @@ from histobridge.annotations import Annotations
 from histobridge.errors import FileError, OutputError, UsageError
 from histobridge.models.folder import Model, load_model
 from histobridge.objects.settings import Cleanup, CleanupRequest, as_request
-from histobridge.results.exports import EXPORTS, Output, missing_exports, write_exports
+from histobridge.results.exports import EXPORTS, Output, write_exports
 from histobridge.results.folder import Results, open_results
 from histobridge.results.into import Target, hand_over, open_target
 from histobridge.results.ledger import Ledger
 from histobridge.results.record import (
-    PROJECT,
     RECORD,
     ModelSummary,
     RunRecord,
@@ -41,8 +40,7 @@ from histobridge.support.files import StrPath, real_path, stem_of
 from histobridge.support.locking import exclusive
 from histobridge.support.parallel import each_slide
 from histobridge.support.progress import track
-from histobridge.support.records import printable
-from histobridge.support.text import as_names
+from histobridge.support.text import as_names, printable
 
 _UNFINISHED = ".unfinished"
 _LIMITS = {"tile": (32, 8192), "margin": (0, 1024), "sections": (1, 1000)}
@@ -173,7 +171,7 @@ class _Run:
             for empty in (*unfinished.glob("*"), unfinished):
                 with suppress(OSError):
                     empty.rmdir()
-        self._restore_project({task.slide.name for task in tasks})
+        self._restore_project()
         self.result.failed = list(self._failures.values())
         places = {path: self.planner.place_of(path) for path in self.planner.paths}
         failures = [
@@ -259,18 +257,11 @@ class _Run:
                     log.info("%s: %s", slide.name, note)
         (self.result.segmented if task.is_new else self.result.skipped).append(slide)
 
-    def _restore_project(self, done: set[str]) -> None:
+    def _restore_project(self) -> None:
         """List again what QuPath has dropped, also of slides that this command does not name."""
         ledger, results, locator = self.ledger, self.ledger.results, SlideLocator()
         ledger.commit()
-        for slide in results.finished:
-            if (
-                slide.name in done
-                or not slide.exported_to(PROJECT)
-                or not ledger.project.path.exists()
-            ):
-                continue
-            missing = missing_exports(ledger, slide, {"qupath"})
-            if missing and (path := locator.find(results.slide_path(slide), slide.fingerprint)):
+        for slide in filter(ledger.project.has_dropped, results.finished):
+            if path := locator.find(results.slide_path(slide), slide.fingerprint):
                 info = replace(slide_info(path), mpp=slide.mpp)
-                write_exports(ledger, slide, missing, Output(info, results.predictions(slide)))
+                write_exports(ledger, slide, ["qupath"], Output(info, results.predictions(slide)))

@@ -101,7 +101,7 @@ def segment_slide(
     return Segmentation(
         with_ids(objects),
         mask,
-        [Section(section.bounds, round(section.area * mpp**2)) for section in sections],
+        [Section(section.bounds, round(section.area * mpp**2, 0)) for section in sections],
         list(flags),
         warnings,
         round(time.monotonic() - started, 2),

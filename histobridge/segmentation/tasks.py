@@ -20,7 +20,8 @@ from histobridge.slides.discovery import fingerprint, name_key, pair_files, uniq
 from histobridge.slides.info import SlideInfo, remembered_mpp
 from histobridge.slides.slide import slide_info
 from histobridge.support.files import StrPath, check_output, digest, real_path, set_aside
-from histobridge.support.records import printable, resolved_path, stored_path
+from histobridge.support.records import resolved_path, stored_path
+from histobridge.support.text import printable
 
 _START_AGAIN = "Choose another `out`, or pass `force=True` to start again"
 

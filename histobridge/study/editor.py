@@ -213,11 +213,11 @@ class StudyEditor:
     def write(self, scheduler: str | None = None, *, may_hold_out: bool = False) -> None:
         """Write the files of every update. With `may_hold_out`, new slides may be validation."""
         before, updates = {entry.name for entry in self.study.slides}, list(self._updates.values())
-        self.add_classes(
+        self.add_classes(  # a class may have gone with the objects that a review replaced
             read_annotations(path)
             for update in updates
-            for layer in update.entry.reviews
-            if (path := self.files.review_path(update.entry, layer)) not in update.layers
+            for path in self.files.layer_paths(update.entry)
+            if path not in update.layers
         )
         tasks = [(each.slide, partial(write_entry, self.files, each)) for each in updates]
         outcomes = each_slide(tasks, scheduler)
@@ -288,9 +288,7 @@ def _files(study: Study) -> dict[Path, bool]:
     """The files of the study's slides, and whether each holds a person's work."""
     files: dict[Path, bool] = {}
     for slide in study.slides:
-        layers = [study.review_path(slide, layer) for layer in slide.reviews]
-        layers += [study.imported_path(slide)] if slide.imported else []
         made = study.tissue_path(slide), study.mask_path(slide), study.preview_path(slide)
-        files |= dict.fromkeys([*layers, study.annotations_path(slide)], True)
+        files |= dict.fromkeys([*study.layer_paths(slide), study.annotations_path(slide)], True)
         files |= dict.fromkeys(made, False)
     return files

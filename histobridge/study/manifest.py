@@ -133,6 +133,10 @@ class Study:
     def review_path(self, slide: StudySlide, layer: ReviewLayer) -> Path:
         return self.folder / "reviews" / f"{slide.name}.{layer.id}.geojson"
 
+    def layer_paths(self, slide: StudySlide) -> list[Path]:
+        reviews = [self.review_path(slide, layer) for layer in slide.reviews]
+        return [self.imported_path(slide), *reviews] if slide.imported else reviews
+
     def tissue_path(self, slide: StudySlide) -> Path:
         return self.folder / "tissue" / f"{slide.name}.geojson"
 

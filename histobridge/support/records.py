@@ -8,6 +8,7 @@ import msgspec
 
 from histobridge.errors import InputError
 from histobridge.support.files import real_path, write_bytes
+from histobridge.support.text import printable
 
 Record = TypeVar("Record")
 
@@ -38,11 +39,6 @@ def check_version(path: Path, data: bytes, version: int) -> None:
 
 def write_record(path: Path, record: object) -> None:
     write_bytes(path, msgspec.json.format(msgspec.json.encode(record)) + b"\n")
-
-
-def printable(text: str) -> str:
-    """Without the bytes of a file name that are not Unicode, which JSON cannot hold."""
-    return text.encode(errors="replace").decode()
 
 
 def stored_path(path: Path, folder: Path) -> str:

@@ -34,6 +34,11 @@ def as_utf8(data: bytes) -> bytes:
     return str(text.unicode_markup).encode()
 
 
+def printable(text: str) -> str:
+    """Without the bytes of a file name that are not Unicode, which JSON cannot hold."""
+    return text.encode(errors="replace").decode()
+
+
 def number(text: str | None) -> float:
     """Parse a coordinate, which programs in many locales write with a decimal comma."""
     try:

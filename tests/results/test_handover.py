@@ -207,6 +207,17 @@ def test_nobody_has_reviewed_what_was_in_the_target_before_or_came_after(cohort)
     assert cohort.mask()[90, [100, 300]].tolist() == [0, 255]
 
 
+def test_an_accept_is_not_guessed_between_files_that_show_different_predictions(cohort):
+    """A4, A6"""
+    cohort.segment("--into", cohort.slides)
+    scan(cohort.a, 9)
+    cohort.segment("--into", cohort.slides)  # the XML keeps the outlines of the old scan
+    assert cohort.row() == PREDICTED
+    one_line_error(cohort.review("--accept", "a", status=1), "a.xml", "--annotations")
+    cohort.review("--accept", "a", "--annotations", cohort.results / "qupath")
+    assert cohort.row()["status"] == "reviewed" and cohort.counted() == centres(9)
+
+
 def test_an_old_reviewed_region_confirms_no_newer_prediction(cohort):
     """A6"""
     first = write_color_model(cohort.home / "first", mpp=2.0)
