@@ -52,12 +52,9 @@ class ReviewProject:
 
     def has_dropped(self, slide: SlideResult) -> bool:
         """Whether the slide's objects are there, but no longer in the list of images."""
-        handover = slide.exported_to(PROJECT)
-        return bool(
-            handover
-            and self.data_file(handover)
-            and handover.entry_id not in self.writer.blind_names
-        )
+        if not (handover := slide.exported_to(PROJECT)) or not self.data_file(handover):
+            return False
+        return handover.entry_id not in self.writer.blind_names
 
     def relink(self, slide: SlideResult, path: Path) -> None:
         if handover := slide.exported_to(PROJECT):

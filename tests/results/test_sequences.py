@@ -142,10 +142,8 @@ class Lab:
     def force(self, slide, is_rescan=False):
         if slide.is_away or (slide.path.stem != slide.name and slide.viewer == "qupath"):
             return
-        has_work = slide.viewer not in ("", "into") and (
-            slide.objects != PREDICTED or slide.regions
-        )
-        work = self.file(slide).read_bytes() if has_work else None
+        is_edited = slide.viewer and (slide.objects != PREDICTED or slide.regions)
+        work = self.file(slide).read_bytes() if is_edited and slide.viewer != "into" else None
         if is_rescan:
             slide.shift += 2
             self.new_scan(slide)
