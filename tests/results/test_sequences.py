@@ -21,7 +21,7 @@ from tests.results.corrections import correct_in_imagescope, correct_in_qupath, 
 HALVES = {"left": shapely.box(0, 0, 200, 120), "right": shapely.box(200, 0, 400, 120)}
 PREDICTED, SPOTS = dict.fromkeys(range(6), ("Red", 15)), range(10)
 EARLIER = {9: ("Red", 12)}  # in the XML beside the slide, before anything is predicted
-IMPORTED = {0: ("Red", 17), 8: ("Blue", 12)}
+IMPORTED = {0: ("Red", 17), 8: ("Blue", 15)}
 
 
 @dataclass
