@@ -1,11 +1,15 @@
 """The CUDA path. These tests need a GPU, and every other test stays on the CPU."""
 
+import copy
+
 import numpy as np
 import pytest
 import shapely
 import torch
 
 import histobridge
+from histobridge.models.card import Architecture
+from histobridge.models.networks import new_network
 from histobridge.models.torch_runtime import TorchRuntime
 from histobridge.support.parallel import map_ahead
 from tests.training.studies import lattice, study_of
@@ -69,3 +73,16 @@ def test_training_takes_a_batch_in_parts_when_memory_runs_out(home, tmp_path, li
         settings = {"batch": 64, "patch": 256}
         histobridge.train(home / "study", tmp_path / "model", steps=3, settings=settings, **ON_GPU)
     assert "each batch now goes in" in caplog.text
+
+
+@pytest.mark.parametrize("name", ["resnet-fpn", "aggregator"])
+def test_gradients_equal_those_on_a_cpu(name):
+    """E1"""
+    network, card = new_network(Architecture(name), 2)
+    image, gradients = torch.rand(2, card.inputs, 96, 96, dtype=torch.float64), []
+    for device in ("cpu", "cuda"):
+        layout = {"device": device, "dtype": torch.float64, "memory_format": torch.channels_last}
+        replica = copy.deepcopy(network).to(**layout)
+        replica(image.to(**layout)).square().mean().backward()
+        gradients.append([each.grad.cpu() for each in replica.parameters()])
+    torch.testing.assert_close(*gradients)

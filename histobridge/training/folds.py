@@ -19,13 +19,7 @@ from histobridge.models.folder import load_model
 from histobridge.models.runtimes import choose_device
 from histobridge.study.manifest import Study, StudySlide, open_study
 from histobridge.study.splits import assign_splits, patient_key
-from histobridge.support.files import (
-    StrPath,
-    check_output,
-    real_path,
-    set_aside,
-    write_bytes,
-)
+from histobridge.support.files import StrPath, check_output, real_path, set_aside, write_bytes
 from histobridge.support.records import write_record
 from histobridge.training.recipe import Request, chosen_recipe
 from histobridge.training.run import fit_model, reserved
@@ -77,7 +71,7 @@ def cross_validate(
     Each fold chooses its weights on a part of its own training data. `minutes` is for all folds
     together, and the other keywords are those of `train`. After Ctrl-C, the same call continues.
     """
-    started, study = time.monotonic(), study if isinstance(study, Study) else open_study(study)
+    started, study = time.monotonic(), open_study(study)
     groups, chosen = assign_folds(study, folds), chosen_recipe(recipe, settings, mpp, None)
     request = Request(chosen, None, minutes, steps, seed, encoder_weights, choose_device(device))
     out = Path(out)

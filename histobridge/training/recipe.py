@@ -108,9 +108,7 @@ def load_recipe(recipe: StrPath, changes: Mapping[str, Any] | None = None) -> Re
     if path.suffix.lower() != ".toml":
         if str(recipe).lower() not in recipe_names():
             known = ", ".join(recipe_names())
-            raise UsageError(
-                f"There is no recipe '{recipe}'. Choose from {known}, or a .toml file."
-            )
+            raise UsageError(f"`recipe` takes {known} or a .toml file, not '{recipe}'.")
         path = _FOLDER / f"{str(recipe).lower()}.toml"
     try:
         loaded = msgspec.toml.decode(read_utf8(path), type=Recipe)
@@ -151,7 +149,7 @@ def _changed(settings: dict[str, Any], changes: Mapping[str, Any] | None) -> Rec
             table[key] = value
         return msgspec.convert(settings, Recipe)
     except (msgspec.ValidationError, TypeError, AttributeError) as error:
-        raise UsageError(f"A changed setting does not fit the recipe: {error}.") from error
+        raise UsageError(f"`settings` does not fit the recipe: {error}.") from error
 
 
 @dataclass(frozen=True)
@@ -168,9 +166,10 @@ class Request:
     device: str
 
     def __post_init__(self) -> None:
-        for keyword, value in {"minutes": self.minutes, "steps": self.steps}.items():
-            if value is not None and not 0 < value < math.inf:
-                raise UsageError(f"`{keyword}` must be above 0, not {value}.")
+        if self.minutes is not None and not 0 < self.minutes < math.inf:
+            raise UsageError(f"`minutes` must be above 0, not {self.minutes}.")
+        if self.steps is not None and (self.steps < 1 or self.steps % 1):
+            raise UsageError(f"`steps` must be a whole number from 1, not {self.steps}.")
         if not 0 <= self.seed < 2**62:
             raise UsageError(f"`seed` must be a whole number from 0, not {self.seed}.")
 

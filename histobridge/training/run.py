@@ -56,7 +56,7 @@ def train(
     'none'; by default, a download. After Ctrl-C, `out` has the best model so far, and the same
     call continues.
     """
-    started, study = time.monotonic(), study if isinstance(study, Study) else open_study(study)
+    started, study = time.monotonic(), open_study(study)
     base = None if from_model is None else load_model(from_model)
     chosen = chosen_recipe(recipe, settings, mpp, base)
     request = Request(chosen, base, minutes, steps, seed, encoder_weights, choose_device(device))
@@ -82,11 +82,8 @@ def plan(
     """Write what `train` would do with these keywords as a recipe file, and return it in words."""
     if Path(out).suffix.lower() != ".toml":
         raise UsageError(f"A plan is a recipe file, so name it like plan.toml, not '{out}'.")
-    study = study if isinstance(study, Study) else open_study(study)
-    out, base = (
-        check_output(out, force=force),
-        None if from_model is None else load_model(from_model),
-    )
+    study, out = open_study(study), check_output(out, force=force)
+    base = None if from_model is None else load_model(from_model)
     planned = plan_training(chosen_recipe(recipe, settings, mpp, base), study, base)
     write_recipe(planned.as_recipe(planned.pipeline), out)
     return planned.description()

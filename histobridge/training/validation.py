@@ -190,7 +190,9 @@ def noise_test(
     seed: int = 0,
 ) -> dict[float, dict[str, Score]]:
     """Each class's F1 on held-out locations, when each scale is noise with each probability."""
-    model, study = load_model(model), study if isinstance(study, Study) else open_study(study)
+    if not all(0 <= each <= 1 for each in probabilities):
+        raise UsageError(f"`probabilities` are from 0 to 1, not {probabilities}.")
+    model, study = load_model(model), open_study(study)
     card, network = model.card, model.card.networks[model.card.needed_networks[0]]
     is_same = [*map(class_key, card.classes)] == [*map(class_key, study.classes)]
     if card.multires or not network.contexts or not is_same:

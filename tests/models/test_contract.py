@@ -70,6 +70,16 @@ def test_every_parameter_gets_a_gradient(saved):
     assert next(network.parameters()).grad.any()
 
 
+def test_no_average_pooling_pads_its_own_input(saved):
+    """E1: on CUDA, its gradient is wrong for channels-last input (pytorch#188344)."""
+    network, card, _ = saved
+    with torch.profiler.profile(record_shapes=True) as profile, torch.no_grad():
+        network(torch.rand(1, card.inputs, 64, 64))
+    calls = [(event.name, event.concrete_inputs) for event in profile.events()]
+    assert any(name == "aten::conv2d" for name, _ in calls)
+    assert not any(any(inputs[3]) for name, inputs in calls if name == "aten::avg_pool2d")
+
+
 def test_a_loaded_model_gives_the_same_logits(saved):
     network, card, folder = saved
     model, image = load_model(folder), torch.rand(1, card.inputs, 40, 50)

@@ -1,5 +1,7 @@
 """Repeating, interrupting, resuming and fine-tuning, and the plan as a recipe."""
 
+import errno
+import os
 import signal
 import socket
 import subprocess
@@ -11,7 +13,9 @@ import torch
 
 import histobridge
 from histobridge import import_xml, load_model, train
+from histobridge.models import folder as model_folder
 from histobridge.training import loop, optimiser
+from histobridge.training.optimiser import Stepper
 from histobridge.training.patches import Sampler
 from histobridge.training.splits import split_study
 from tests.helpers import annotated_slide, disc, one_line_error
@@ -20,6 +24,14 @@ from tests.training.studies import lattice, study_of
 
 def weights(folder):
     return (folder / "model.safetensors").read_bytes()
+
+
+def names_in(folder):
+    return sorted(path.name for path in folder.iterdir())
+
+
+def flags_of(small):
+    return "--recipe", small["recipe"], "--encoder-weights", "none", "--device", "cpu"
 
 
 def at_batch(monkeypatch, number, action):
@@ -43,6 +55,7 @@ def test_a_seed_and_a_number_of_steps_give_one_model(study, small, tmp_path):
 def test_ctrl_c_keeps_a_model_and_the_same_call_ends_as_if_uninterrupted(
     study, small, tmp_path, monkeypatch
 ):
+    """A23"""
     options = {"steps": 14, "device": "cpu", **small}
     train(study.folder, tmp_path / "whole", **options)
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
@@ -55,7 +68,7 @@ def test_ctrl_c_keeps_a_model_and_the_same_call_ends_as_if_uninterrupted(
     at_batch(monkeypatch, 5, lambda: pytest.fail("a step was made again"))
     train(study.folder, tmp_path / "model", **options)
     assert weights(tmp_path / "model") == weights(tmp_path / "whole")
-    assert not list(tmp_path.glob(".*"))
+    assert names_in(tmp_path) == ["model", "small.toml", "whole"]
 
 
 def test_a_crash_continues_from_the_last_checkpoint(study, small, tmp_path, monkeypatch):
@@ -68,6 +81,81 @@ def test_a_crash_continues_from_the_last_checkpoint(study, small, tmp_path, monk
     at_batch(monkeypatch, 6, lambda: pytest.fail("a step was made again"))
     train(study.folder, tmp_path / "model", **options)
     assert weights(tmp_path / "model") == weights(tmp_path / "whole")
+
+
+def test_a_file_saved_beside_an_interim_model_is_kept(study, small, tmp_path, monkeypatch):
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        at_batch(patch, 0, lambda: signal.raise_signal(signal.SIGINT))
+        train(study, tmp_path / "model", steps=2, **small)
+    (tmp_path / "model/notes.txt").write_text("mine")
+    train(study, tmp_path / "model", steps=2, **small)
+    assert (tmp_path / "model.backup-1/notes.txt").read_text() == "mine"
+
+
+KILLING = """
+import os, sys
+from histobridge.cli.main import run
+from histobridge.training import export
+export.write_recipe = lambda *_: os._exit(9)
+run(sys.argv[1:])
+"""
+
+
+def test_a_run_that_was_killed_while_writing_continues(cli, study, small, tmp_path, monkeypatch):
+    """A23"""
+    command = ("train", study.folder, *flags_of(small), "--steps", 2, "--out", tmp_path / "model")
+    killed = subprocess.run([sys.executable, "-c", KILLING, *map(str, command)], timeout=240)
+    assert killed.returncode == 9 and list(tmp_path.glob(".partial-*"))
+    monkeypatch.setattr(Stepper, "step", lambda *_: pytest.fail("a step was made again"))
+    assert cli(*command).status == 0
+    assert names_in(tmp_path) == ["model", "small.toml"]
+
+
+@pytest.mark.parametrize("written", [0, 1, 3])
+def test_a_run_that_filled_the_disk_continues(cli, study, small, tmp_path, monkeypatch, written):
+    """A23"""
+    command = ("train", study.folder, *flags_of(small), "--steps", 2, "--out", tmp_path / "model")
+    calls = []
+
+    def full(_):
+        calls.append(None)
+        if len(calls) > written:
+            raise OSError(errno.ENOSPC, "No space left on device")
+
+    with monkeypatch.context() as patch:
+        patch.setattr(os, "fsync", full)
+        one_line_error(cli(*command), f"{tmp_path / 'model'}: No space")
+    assert not (tmp_path / "model").exists()
+    again = cli(*command)
+    assert again.status == 0 and ("finished by the interrupted run" in again.err) == bool(written)
+    assert names_in(tmp_path) == ["model", "small.toml"]
+
+
+@pytest.mark.parametrize(("stop", "kept"), [(4, 1), (6, 2)])
+def test_ctrl_c_keeps_the_finished_folds(cli, small, tmp_path, monkeypatch, stop, kept):
+    """A21"""
+    for seed in range(3):
+        objects = (("A", disc(x, 99, 20)) for x in range(40, 280, 50))
+        annotated_slide(tmp_path / f"slides/{seed}.tif", *objects, seed=seed)
+    study, out = import_xml(tmp_path / "slides", tmp_path / "study").study, tmp_path / "folds"
+    command = ("train", study.folder, *flags_of(small), "--steps", 3, "--folds", 3, "--out", out)
+    step, steps = Stepper.step, []
+
+    def counting(*arguments):
+        steps.append(None)
+        if len(steps) == stop:
+            signal.raise_signal(signal.SIGINT)
+        return step(*arguments)
+
+    monkeypatch.setattr(Stepper, "step", counting)
+    stopped = cli(*command)
+    assert stopped.status == 1 and f"{kept} of 3 folds are finished" in stopped.err
+    first = (out / "fold-1/model.json").stat().st_mtime_ns
+    one_line_error(cli(*command, "--seed", 1), "already exists")
+    assert cli(*command).status == 0 and len(steps) == 9
+    assert (out / "fold-1/model.json").stat().st_mtime_ns == first
+    assert names_in(out) == ["cross-validation.json", "fold-1", "fold-2", "fold-3"]
+    assert names_in(tmp_path) == ["folds", "slides", "small.toml", "study"]
 
 
 def test_the_plan_is_a_recipe_that_gives_the_same_model(cli, study, tmp_path):
@@ -109,6 +197,26 @@ def test_fine_tuning_keeps_the_base_validation_and_takes_a_new_class(small, tmp_
     torch.testing.assert_close(new[[0, 2]], old)
 
 
+def test_fine_tuning_keeps_the_output_of_a_respelled_class(small, tmp_path, monkeypatch):
+    """A15"""
+    studies = []
+    for name in ("Tumor", "tumor"):
+        objects = ((name, disc(x, 99, 20)) for x in range(40, 280, 50))
+        slide = annotated_slide(tmp_path / f"{len(studies)}/a.tif", *objects)
+        studies.append(import_xml(slide, slide.parent / "study").study)
+    base = train(studies[0], tmp_path / "base", steps=2, **small)
+    digest, hashed = model_folder.digest, []
+    monkeypatch.setattr(
+        model_folder, "digest", lambda path: hashed.append(path.name) or digest(path)
+    )
+    # Another seed, so that a new output layer would differ from the base model's.
+    still = {"settings": {"optimiser.learning_rate": 1e-12}, "steps": 1, "seed": 7}
+    tuned = train(studies[1], tmp_path / "tuned", from_model=base, **still)
+    torch.testing.assert_close(tuned.network.body.head.weight, base.network.body.head.weight)
+    assert tuned.classes == list(tuned.card.validation["earlier"]) == ["tumor"]
+    assert tuned.card.training["from"] == base.fingerprint() and hashed.count("model.onnx") == 1
+
+
 def test_base_validation_slides_stay_out_of_training_in_another_study(small, tmp_path):
     for seed in range(3):
         annotated_slide(tmp_path / f"slides/{seed}.tif", ("A", disc(99, 99, 30)), seed=seed)
@@ -146,16 +254,33 @@ def test_a_batch_that_does_not_fit_goes_in_parts(study, small, tmp_path, monkeyp
     assert sizes == [4, 2, *[1] * 8]
 
 
-def test_two_processes_under_torchrun_learn_from_both_their_batches(study, small, tmp_path):
+def test_two_processes_under_torchrun_average_their_gradients(study, small, tmp_path, monkeypatch):
+    """One step of SGD is linear, so it must give the mean of what each batch gives alone."""
+    sgd = '[optimiser]\nname = "sgd"\nlearning_rate = 0.1\nschedule = "constant"\n'
+    small["recipe"].write_text(small["recipe"].read_text() + sgd)
     launcher = ("torch.distributed.run", "--nproc-per-node=2", "--master-addr=127.0.0.1")
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = f"--master-port={free.getsockname()[1]}"
-    flags = ("--recipe", small["recipe"], "--encoder-weights", "none", "--device", "cpu")
-    training = ("train", study.folder, *flags, "--steps", 4, "--out", tmp_path / "two")
+    training = ("train", study.folder, *flags_of(small), "--steps", 1, "--out", tmp_path / "two")
     command = (sys.executable, "-m", *launcher, port, "-m", "histobridge", *training)
     done = subprocess.run(list(map(str, command)), capture_output=True, text=True, timeout=240)
     assert done.returncode == 0, done.stderr
     assert done.stdout.count("Wrote") == done.stderr.count("Plan (") == 1
-    one = train(study.folder, tmp_path / "one", steps=4, device="cpu", **small)
-    heads = [model.network.body.head.weight for model in (one, load_model(tmp_path / "two"))]
-    assert not torch.allclose(*heads, atol=1e-4)
+
+    batch = Sampler.batch
+    train(study, tmp_path / "first", steps=1, **small)
+    monkeypatch.setattr(Sampler, "batch", lambda self, number: batch(self, number + 1))
+    train(study, tmp_path / "second", steps=1, **small)
+    first, second, both = (
+        torch.cat([each.flatten() for each in load_model(tmp_path / name).network.parameters()])
+        for name in ("first", "second", "two")
+    )
+    assert (both - (first + second) / 2).norm() < 0.02 * (first - second).norm()
+
+
+@pytest.mark.parametrize("others", [{}, {"WORLD_SIZE": "4"}, {"MASTER_ADDR": "127.0.0.1"}])
+def test_a_stray_rank_does_not_silence_training(cli, study, small, tmp_path, monkeypatch, others):
+    for name, value in {"RANK": "3", **others}.items():
+        monkeypatch.setenv(name, value)
+    done = cli("train", study.folder, *flags_of(small), "--steps", 1, "--out", tmp_path / "m")
+    assert "Plan (" in done.err and "Wrote" in done.out and load_model(tmp_path / "m").classes

@@ -188,6 +188,20 @@ def test_losses_leave_out_ignored_pixels():
     assert dice_cross_entropy(logits, torch.full_like(labels, 255)) == 0
 
 
+def test_the_loss_and_its_gradient_are_those_of_soft_dice_plus_cross_entropy():
+    torch.manual_seed(0)
+    logits = torch.randn(3, 5, 9, 7, dtype=torch.float64, requires_grad=True)
+    labels = torch.randint(4, (3, 9, 7))  # the last class is absent
+    labels[torch.rand(labels.shape) < 0.3] = 255
+    known, truth = logits.movedim(1, -1)[labels != 255], labels[labels != 255]
+    found, wanted = known.softmax(1)[:, 1:], torch.eye(5)[truth][:, 1:]
+    dice = (2 * (found * wanted).sum(0) + 1) / (found.sum(0) + wanted.sum(0) + 1)
+    expected = torch.nn.functional.cross_entropy(known, truth) + 1 - dice.mean()
+    loss = dice_cross_entropy(logits, labels)
+    torch.testing.assert_close(loss, expected)
+    torch.testing.assert_close(*(torch.autograd.grad(each, logits) for each in (loss, expected)))
+
+
 def test_the_papers_rate_drops_every_ten_of_thirty_epochs():
     optimiser = load_recipe("deeplab").optimiser
     rates = [
@@ -252,4 +266,4 @@ def test_a_class_that_looks_like_glass_is_not_skipped_as_glass(small, tmp_path):
     annotate(slide.with_suffix(".xml"), *(("Space", disc(x, 100, 30)) for x in (200, 350, 500)))
     import_xml(slide, tmp_path / "study")
     model = train(tmp_path / "study", tmp_path / "model", steps=1, **small)
-    assert histobridge.segment(slide, model, tmp_path / "out").results.record.settings["keep_glass"]
+    assert histobridge.segment(slide, model, tmp_path / "out").results.record.settings.keep_glass
