@@ -1,11 +1,9 @@
 """What an outline means: an object, a region of interest, ignored, reviewed or predicted."""
 
 from collections.abc import Iterable
-from dataclasses import replace
 from enum import IntEnum
 
 import numpy as np
-import shapely
 
 from histobridge.annotations import UNCLASSIFIED, Annotations
 from histobridge.classes import Spellings, class_key, tidy_name
@@ -70,19 +68,3 @@ def ignoring(annotations: Annotations, unconfirmed: Array) -> Annotations:
     planes = annotations.planes[unconfirmed]
     ignored = Annotations.of(areas, classes=PREDICTED_CLASS, planes=planes)
     return Annotations.concatenate([drawn, ignored[ignored.has_area]])
-
-
-def as_reference(annotations: Annotations) -> Annotations:
-    """What to score against. Predictions count inside Reviewed regions, and only those are scored.
-
-    Without such a region, the tissue under predictions is ignored.
-    """
-    roles = roles_of(annotations)
-    if not (roles == Role.REVIEWED).any():
-        return ignoring(annotations, annotations.predicted)
-    region = shapely.union_all(annotations.geometries[roles == Role.REVIEWED])
-    if (roles == Role.REGION).any():
-        region &= shapely.union_all(annotations.geometries[roles == Role.REGION])
-    objects = annotations[(roles != Role.REVIEWED) & (roles != Role.REGION)]
-    objects = replace(objects, predicted=np.zeros(len(objects), bool))
-    return Annotations.concatenate([objects, Annotations.of([region], classes=REGION_CLASS)])

@@ -159,7 +159,8 @@ class _Reader:
 
     def read_all(self, pairing: Pairing, truth: Path) -> list[_Case]:
         """A pair that cannot be read joins the pairing's failures, unless none can."""
-        regions, cases = RegionSource(self.roi, [pair.path for pair in pairing.pairs]), []
+        regions = RegionSource(self.roi, [pair.path for pair in pairing.pairs])
+        cases: list[_Case] = []
         for pair in track(pairing.pairs, "Reading"):
             try:
                 cases += filter(None, [self._read(pair, regions)])

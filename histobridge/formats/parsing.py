@@ -1,6 +1,5 @@
 """What every reader needs: errors that name the file, and XML that is parsed safely."""
 
-import gc
 import json
 import re
 from collections.abc import Iterator
@@ -36,30 +35,17 @@ def parsing(path: Path, kind: str) -> Iterator[None]:
     """Turn what a reader finds wrong into one line that names the file."""
     fix = "Save or export it again from the program that made it"
     try:
-        with without_garbage_collection():
-            yield
+        yield
     except RecursionError:
         raise InputError(path, f"this {kind} is nested too deeply", fix) from None
     except _DAMAGE as error:
         raise InputError(path, f"this {kind} is damaged ({str(error)[:160]})", fix) from error
 
 
-@contextmanager
-def without_garbage_collection() -> Iterator[None]:
-    """Reading makes millions of containers and no cycles, so collecting only costs time."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()
-
-
 Element = etree._Element
 
 # Vertices are nearly all of a file. Regions spelled the usual way become arrays directly, in a
-# fifth of a tree's time and a tenth of its memory. Any other spelling is left to the parser.
+# quarter of a tree's time and a tenth of its memory. Any other spelling is left to lxml.
 _NUMBER = rb'"-?+(?:0|[1-9]\d{0,11}+)(?:\.\d++)?+"'
 _USUAL_REGION = re.compile(
     rb'(<Region(?: \w++="[^"<]*+")*+>\s*+'

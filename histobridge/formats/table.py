@@ -18,7 +18,7 @@ from histobridge.formats.frames import Offset, noting_strays
 from histobridge.formats.geojson.reading import is_geojson, read_geojson
 from histobridge.formats.geojson.writing import write_geojson
 from histobridge.formats.ndpa import read_ndpa
-from histobridge.formats.parsing import parsing, without_garbage_collection
+from histobridge.formats.parsing import parsing
 from histobridge.formats.qupath.java import MAGIC
 from histobridge.formats.qupath.qpdata_reader import read_qpdata_file
 from histobridge.formats.storage import Output
@@ -112,15 +112,10 @@ def write_in_parts(
     slide: SlideInfo | None = None,
     backup: bool = True,
     origin: Offset | None = (0, 0),
-    are_traced: bool = False,
 ) -> list[str]:
     """Like `write_annotations`. GeoJSON has only a few parts in memory at a time."""
-    pieces = writer_for(path)(parts, output := Output(slide, origin, are_traced))
-    with (
-        atomic_output(path, backup=backup) as partial,
-        partial.open("wb", 1 << 20) as file,
-        without_garbage_collection(),
-    ):
+    pieces = writer_for(path)(parts, output := Output(slide, origin))
+    with atomic_output(path, backup=backup) as partial, partial.open("wb", 1 << 20) as file:
         file.writelines(pieces)
     return output.losses
 

@@ -23,13 +23,12 @@ from histobridge.roles import (
     ONLY_CLASS,
     PREDICTED_CLASS,
     REGION_CLASS,
-    REVIEWED_CLASS,
     Role,
-    as_reference,
+    ignoring,
     role_of,
     roles_of,
 )
-from histobridge.slides.discovery import ANNOTATION_SUFFIXES, annotation_file_for, pair_files
+from histobridge.slides.discovery import pair_files
 from histobridge.slides.info import SlideInfo
 from histobridge.support.arrays import Array
 from histobridge.support.files import StrPath
@@ -130,25 +129,29 @@ class Labels:
         return bool(self.objects.predicted.all() and not self.reviewed)
 
     def as_reference(self) -> Labels:
-        """With predictions as `roles.as_reference` counts them."""
-        if not (self.reviewed or self.objects.predicted.any()):
-            return self
-        reviewed = Annotations.of(self.reviewed, classes=REVIEWED_CLASS)
-        sorted_again = Labels.of(as_reference(Annotations.concatenate([self.objects, reviewed])))
-        regions = [each.region for each in (self, sorted_again) if each.region is not None]
+        """What to score against. Predictions count inside Reviewed regions, and only those count.
+
+        Without such a region, the tissue under predictions is ignored.
+        """
+        objects, predicted = self.objects, self.objects.predicted
         if self.reviewed:
-            note = (
-                "Only its Reviewed regions count. The predictions in them are taken as confirmed."
+            region = shapely.union_all(self.reviewed)
+            notes = [note for note in self.notes if not note.endswith(_REVIEWED_NOTE)]
+            return replace(
+                self,
+                objects=replace(objects, predicted=np.zeros_like(predicted)),
+                region=region if self.region is None else region & self.region,
+                notes=(*notes, "Only its Reviewed regions count, with the predictions in them."),
             )
-        else:
-            count = counted(self.objects.predicted.sum(), "prediction")
-            note = f"Ignored the tissue under {count}, which nobody has confirmed."
-        return Labels(
-            sorted_again.objects,
-            shapely.intersection_all(regions) if regions else None,
-            np.concatenate([self.unknown, sorted_again.unknown]),
-            self.excluded,
-            (*(each for each in self.notes if not each.endswith(_REVIEWED_NOTE)), note),
+        if not predicted.any():
+            return self
+        under = Labels.of(ignoring(objects, predicted)).unknown
+        count = counted(predicted.sum(), "prediction")
+        return replace(
+            self,
+            objects=objects[~predicted],
+            unknown=np.concatenate([self.unknown, under]),
+            notes=(*self.notes, f"Ignored the tissue under {count}, which nobody has confirmed."),
         )
 
     def check_placement(self, path: Path, slide: SlideInfo) -> list[str]:
@@ -233,34 +236,6 @@ def class_values(names: Sequence[str]) -> dict[str, int]:
     if all(name in _NUMBERS for name in names):
         return {name: int(name) for name in names}
     return {name: value for value, name in enumerate(names, 1)}
-
-
-def names_class(roi: StrPath | None) -> bool:
-    """TEMPORARY, as is resolve_roi: callers move to `RegionSource`."""
-    is_text = isinstance(roi, str) and not roi.lower().endswith(ANNOTATION_SUFFIXES)
-    return is_text and not os.path.isdir(str(roi))  # noqa: PTH112 (never raises on odd names)
-
-
-def resolve_roi(
-    roi: StrPath | None, companion: Path, slide: SlideInfo | None
-) -> str | Annotations | None:
-    """A class name as it is, or the regions in a file, or in a folder's file for `companion`."""
-    if roi is None or names_class(roi):
-        return None if roi is None else str(roi)
-    path = Path(roi)
-    if path.is_dir():
-        found = annotation_file_for(companion, path)
-        if found is None:
-            raise InputError(
-                path, f"it has no regions for {companion.name}", "Add a file of that stem"
-            )
-        path = found
-    regions = read_annotations(path, slide=slide)
-    regions = regions[regions.has_area]
-    if not len(regions):
-        raise InputError(path, "it holds no region with an area", "Draw one, or leave out `roi`")
-    is_region = roles_of(regions) == Role.REGION
-    return regions[is_region] if is_region.any() else regions
 
 
 class RegionSource:

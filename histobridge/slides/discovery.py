@@ -288,15 +288,3 @@ def first_file(folder: Path, names: Iterable[str]) -> Path | None:
 @lru_cache(maxsize=16)
 def _listing(folder: Path, modified: int) -> dict[str, str]:
     return {name_key(path.name): path.name for path in sorted(folder.iterdir())}
-
-
-def annotation_file_for(
-    slide_path: StrPath,
-    folder: StrPath | None = None,
-    suffixes: Iterable[str] = ANNOTATION_SUFFIXES,
-) -> Path | None:
-    """TEMPORARY: callers move to `pair_files`."""
-    slide = Path(slide_path)
-    stems = dict.fromkeys([stem_of(slide), slide.stem, slide.name])
-    names = (stem + suffix for suffix in suffixes for stem in stems)
-    return first_file(slide.parent if folder is None else Path(folder), names)

@@ -7,7 +7,6 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import replace
-from itertools import chain
 from pathlib import Path
 from typing import Annotated, Any, BinaryIO
 
@@ -32,7 +31,7 @@ from histobridge.formats.geojson.schema import (
 from histobridge.formats.marks import MARK, MISSING_CORE_KEY, from_stored_metadata
 from histobridge.formats.measurements import MeasurementColumns
 from histobridge.formats.parsing import html_color
-from histobridge.geometry import Geometries, Points, drawn, of_one_kind, outlines, repaired
+from histobridge.geometry import Points, checked, drawn, of_one_kind, repaired
 from histobridge.slides.info import SlideInfo, plausible_mpp
 from histobridge.support.text import read_utf8, sentences, within_size_limit
 
@@ -46,7 +45,10 @@ _KINDS = {
     "tmaCore": "tma_core",
 }
 _KINDS |= {kind: kind for kind in _KINDS.values()}
-_COLUMNS = "classes names ids kinds shapes layers parents planes locked object_colors metadata"
+_COLUMNS = (
+    *("geometries", "nuclei", "classes", "names", "ids", "kinds", "shapes", "layers", "parents"),
+    *("planes", "locked", "object_colors", "metadata"),
+)
 _STRING_OR_NAN = re.compile(rb'"(?:[^"\\]++|\\.)*+"?|(-?Infinity|NaN)')
 _ORIGIN = re.compile(rb'.*"histobridge":{"origin":\[(-?\d+\.?\d*),(-?\d+\.?\d*)]')
 _NOT_A_NUMBER = (OverflowError, TypeError, ValueError)
@@ -63,8 +65,6 @@ _DECODERS: dict[str, Decoder[Any]] = {
     "MultiPolygon": Decoder(list[list[_Line]], strict=False),
 }
 _GEOMETRY_TYPES = (*_DECODERS, "GeometryCollection")
-_NUMBERS_AND_SPACES = b"0123456789.+-eE \t\r\n"
-_BYTES_PER_BATCH = 1 << 20
 _THREE_LEVELS = re.compile(rb"(\[\s*){3}[-\d]")
 
 _decode_top = msgspec.json.Decoder(Collection | list[msgspec.Raw]).decode
@@ -84,7 +84,8 @@ def is_geojson(start: bytes) -> bool:
 
 def _read_file(path: Path) -> tuple[Annotations, Offset | None]:
     """The objects in the file's own frame, and that frame's origin if the file states it."""
-    # Our own files have a feature on each line, and so need never be in memory whole.
+    # Our own files have a feature on each line. Reading them by line saves the file's size in
+    # memory, which is a gigabyte for a million objects.
     with (
         suppress(Malformed, UnicodeDecodeError, msgspec.DecodeError),
         within_size_limit(path).open("rb") as file,
@@ -155,7 +156,6 @@ class _Objects:
         self.colors = colors
         self.rows: list[tuple[Any, ...]] = []
         self.parent_ids: dict[int, str] = {}
-        self.geometries, self.nuclei = _GeometryColumn(), _GeometryColumn()
         self.measurements = MeasurementColumns()
         self.events: Counter[str] = Counter()
 
@@ -177,12 +177,8 @@ class _Objects:
     def _add_row(self, feature: Feature, properties: Properties, kind: str, parent: int) -> None:
         row, geometry = len(self.rows), feature.geometry
         extras = properties.histobridge or _NO_EXTRAS
-        if geometry:
-            self.geometries.add(row, geometry)
-            if geometry.type == "GeometryCollection":
-                self.events["Kept only the largest kind of shape in {} of mixed geometry."] += 1
-        if feature.nucleus_geometry:
-            self.nuclei.add(row, feature.nucleus_geometry)
+        if geometry and geometry.type == "GeometryCollection":
+            self.events["Kept only the largest kind of shape in {} of mixed geometry."] += 1
         if properties.measurements:
             self._add_measurements(row, properties.measurements)
         if extras.parent:
@@ -193,6 +189,8 @@ class _Objects:
         plane = geometry.plane if geometry else None
         self.rows.append(
             (
+                _geometry(geometry),
+                _geometry(feature.nucleus_geometry),
                 self._class_of(properties.classification),
                 "" if properties.name is None else str(properties.name),
                 "" if feature.id is None or feature.id in _KINDS else str(feature.id),
@@ -228,12 +226,10 @@ class _Objects:
     def annotations(self) -> Annotations:
         count = len(self.rows)
         columns: dict[str, Any] = {
-            name: [row[at] for row in self.rows] for at, name in enumerate(_COLUMNS.split())
+            name: [row[at] for row in self.rows] for at, name in enumerate(_COLUMNS)
         }
         self.rows.clear()
         result = Annotations.of(
-            self.geometries.column(count),
-            nuclei=self.nuclei.column(count),
             measurements=self.measurements.columns(count),
             colors=self.colors,
             notes=sentences(self.events),
@@ -272,58 +268,15 @@ def _number_or_nan(value: Any) -> float:
         return np.nan
 
 
-class _GeometryColumn:
-    """Nearly every object is one ring. Those are parsed together, as one flat list of numbers."""
-
-    def __init__(self) -> None:
-        self._others: dict[int, shapely.Geometry | None] = {}
-        self._rows: list[int] = []
-        self._counts: list[int] = []
-        self._texts: list[bytes] = []
-        self._built: list[Geometries] = []
-        self._waiting_bytes = 0
-
-    def add(self, row: int, geometry: Geometry) -> None:
-        if geometry.type == "Polygon":
-            text = bytes(geometry.coordinates)
-            skeleton = text.translate(None, _NUMBERS_AND_SPACES)
-            count = (len(skeleton) - 3) // 4
-            if count > 0 and skeleton == b"[[%b[,]]]" % (b"[,]," * (count - 1)):
-                self._rows.append(row)
-                self._counts.append(count)
-                self._texts.append(text)
-                self._waiting_bytes += len(text)
-                if self._waiting_bytes > _BYTES_PER_BATCH:
-                    self._build_waiting()
-                return
-        self._others[row] = _build(geometry, _coordinates(geometry))
-
-    def column(self, row_count: int) -> Geometries:
-        self._build_waiting()
-        result = np.full(row_count, None, object)
-        result[self._rows] = np.concatenate(self._built)
-        for row, geometry in self._others.items():
-            result[row] = geometry
-        return result
-
-    def _build_waiting(self) -> None:
-        numbers = _DECODERS["Point"].decode(b"[%b]" % b",".join(self._texts).translate(None, b"[]"))
-        points = np.fromiter(numbers, float, len(numbers)).reshape(-1, 2)
-        self._built.append(outlines(points, self._counts))
-        self._counts, self._texts, self._waiting_bytes = [], [], 0
-
-
-def _coordinates(geometry: Geometry) -> Any:
+def _geometry(geometry: Geometry | None) -> shapely.Geometry | None:
+    if geometry is None:
+        return None
     if geometry.type not in _GEOMETRY_TYPES:
         raise Malformed(f"{geometry.type!r} is not a type of geometry")
-    if geometry.type == "GeometryCollection":
-        return geometry.geometries
     if geometry.type == "MultiPolygon" and _THREE_LEVELS.match(geometry.coordinates):
         geometry.type = "Polygon"  # published data sets have polygons under the wrong type
-    return _DECODERS[geometry.type].decode(geometry.coordinates)
-
-
-def _build(geometry: Geometry, coordinates: Any) -> shapely.Geometry | None:
+    decoder = _DECODERS.get(geometry.type)
+    coordinates: Any = decoder.decode(geometry.coordinates) if decoder else geometry.geometries
     if not coordinates:
         return None
     match geometry.type:
@@ -340,7 +293,7 @@ def _build(geometry: Geometry, coordinates: Any) -> shapely.Geometry | None:
         case "MultiPolygon":
             parts = [_polygon(rings) for rings in coordinates if rings]
         case _:
-            parts = [_build(member, _coordinates(member)) for member in coordinates]
+            parts = list(map(_geometry, coordinates))
     types = {part.geom_type for part in parts if part is not None}
     if types == {"Polygon"}:
         return shapely.multipolygons(parts)
@@ -350,11 +303,13 @@ def _build(geometry: Geometry, coordinates: Any) -> shapely.Geometry | None:
 
 
 def _polygon(rings: list[_Line]) -> shapely.Geometry | None:
-    areas = outlines(_points(list(chain.from_iterable(rings))), [len(ring) for ring in rings])
-    shell, *holes = shapely.get_exterior_ring(areas)
-    holes = [hole for hole in holes if hole is not None]
-    return areas[0] if shell is None or not holes else shapely.polygons(shell, holes)
+    shell = drawn("polygon", _points(rings[0]))
+    holes = [checked(_points(ring)) for ring in rings[1:] if len(ring) > 2]
+    if holes and isinstance(shell, shapely.Polygon):
+        return shapely.Polygon(shell.exterior, holes)
+    return shell
 
 
 def _points(positions: _Line) -> Points:
-    return np.array([(x, y) for x, y, *_ in positions]).reshape(-1, 2)
+    """Without any third coordinate."""
+    return np.array([[each[0] for each in positions], [each[1] for each in positions]]).T
