@@ -1,4 +1,4 @@
-"""Time and bytes written for cohorts of small synthetic slides, where bookkeeping is all the cost."""
+"""Time and bytes written for cohorts of small synthetic slides, so mostly for bookkeeping."""
 
 import argparse
 import atexit

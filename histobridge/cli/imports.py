@@ -1,16 +1,13 @@
 """The three importers."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 from typer import Argument, Exit, Option
 
 import histobridge
 from histobridge.cli import options
 from histobridge.cli.printing import print_import, print_table
-
-if TYPE_CHECKING:
-    from histobridge.study.editor import ImportResult
 
 StudyOut = Annotated[Path, Option(metavar="STUDY", help="The study to make or add to.")]
 AnnotationFolder = Annotated[
@@ -37,7 +34,7 @@ def _shared(
     }
 
 
-def _finish(result: "ImportResult") -> None:
+def _finish(result: "histobridge.ImportResult") -> None:
     print_import(result)
     raise Exit(int(bool(result.failed)))
 

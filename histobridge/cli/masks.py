@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Context, Option
+from typer import Argument, Option
 
 import histobridge
 from histobridge.cli import options
@@ -49,8 +49,9 @@ def rasterize_command(
     print(f"Wrote {out}")
 
 
+@options.with_groups(cleanup=options.cleanup)
 def vectorize_command(
-    context: Context,
+    *,
     mask: Annotated[Path, Argument(help="One of our masks, or a PNG or TIFF of labels.")],
     out: Annotated[Path, Option(metavar="FILE", help="A .geojson or .xml file.")],
     slide: Annotated[
@@ -59,15 +60,7 @@ def vectorize_command(
     slide_mpp: options.SlideMpp = None,
     renames: options.Renames = None,
     instances: options.Instances = False,
-    preset: options.Preset = None,
-    closing: options.Closing = None,
-    fill_holes: options.FillHoles = None,
-    opening: options.Opening = None,
-    min_area: options.MinArea = None,
-    split_two: options.SplitTwo = None,
-    split_three: options.SplitThree = None,
-    cleanup_class: options.CleanupClass = None,
-    cleanup_per_class: options.CleanupPerClass = False,
+    cleanup: "histobridge.CleanupRequest",
     force: options.Force = False,
 ) -> None:
     """Turn a mask into polygons. They are exact, unless clean-up flags are given.
@@ -84,7 +77,7 @@ def vectorize_command(
         slide_mpp=slide_mpp,
         renames=options.pairs(renames, "--class"),
         instances=instances,
-        cleanup=options.cleanup_request(context.params),
+        cleanup=cleanup,
         force=force,
         keep=False,
     )

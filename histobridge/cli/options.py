@@ -1,6 +1,6 @@
 """Flags that several commands share."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from inspect import Parameter, Signature, signature
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -79,37 +79,6 @@ PatientPattern = Annotated[
     str | None, Option(metavar="REGEX", help="Finds the patient in a slide's file name.")
 ]
 
-Preset = Annotated[
-    str | None,
-    Option("--cleanup", metavar="glomeruli|none", help="Start from these clean-up values."),
-]
-Closing = Annotated[
-    float | None, Option(metavar="UM", help="Close gaps with a disk of this radius.")
-]
-FillHoles = Annotated[
-    bool | None, Option("--fill-holes/--keep-holes", help="Fill holes in objects.")
-]
-Opening = Annotated[
-    float | None, Option(metavar="UM", help="Trim spurs with a disk of this radius.")
-]
-MinArea = Annotated[float | None, Option(metavar="UM2", help="Drop smaller objects.")]
-MinConfidence = Annotated[
-    float | None, Option(metavar="0..1", help="Drop objects that the model is less sure of.")
-]
-SplitTwo = Annotated[
-    float | None, Option(metavar="UM2", help="Split above this deltaArea; 0 never.")
-]
-SplitThree = Annotated[
-    float | None, Option(metavar="UM2", help="Split in three above this deltaArea.")
-]
-CleanupClass = Annotated[
-    list[str] | None,
-    Option(metavar="CLASS", help="Apply the clean-up flags to this class only. Repeatable."),
-]
-CleanupPerClass = Annotated[
-    bool, Option("--cleanup-per-class", help="Clean each class on its own, not their union.")
-]
-
 
 def offset(text: str) -> tuple[float, float]:
     try:
@@ -121,16 +90,40 @@ def offset(text: str) -> tuple[float, float]:
     raise UsageError(f"--offset takes two numbers of pixels, as in -100,250, not '{text}'.")
 
 
-def cleanup_request(given: Mapping[str, Any]) -> "CleanupRequest":
-    """From a command's parsed arguments."""
+def cleanup(
+    preset: Annotated[
+        str | None,
+        Option("--cleanup", metavar="glomeruli|none", help="Start from these clean-up values."),
+    ] = None,
+    closing: Annotated[
+        float | None, Option(metavar="UM", help="Close gaps with a disk of this radius.")
+    ] = None,
+    fill_holes: Annotated[
+        bool | None, Option("--fill-holes/--keep-holes", help="Fill holes in objects.")
+    ] = None,
+    opening: Annotated[
+        float | None, Option(metavar="UM", help="Trim spurs with a disk of this radius.")
+    ] = None,
+    min_area: Annotated[float | None, Option(metavar="UM2", help="Drop smaller objects.")] = None,
+    split_two: Annotated[
+        float | None, Option(metavar="UM2", help="Split above this deltaArea; 0 never.")
+    ] = None,
+    split_three: Annotated[
+        float | None, Option(metavar="UM2", help="Split in three above this deltaArea.")
+    ] = None,
+    cleanup_class: Annotated[
+        list[str] | None,
+        Option(metavar="CLASS", help="Apply the clean-up flags to this class only. Repeatable."),
+    ] = None,
+    cleanup_per_class: Annotated[
+        bool, Option("--cleanup-per-class", help="Clean each class on its own, not their union.")
+    ] = False,
+) -> "CleanupRequest":
+    given = locals()
     from histobridge.objects.settings import Cleanup, CleanupRequest
 
-    changes = {
-        step: given[step] for step in Cleanup.__struct_fields__ if given.get(step) is not None
-    }
-    return CleanupRequest(
-        given["preset"], changes, list(given["cleanup_class"] or ()), given["cleanup_per_class"]
-    )
+    changes = {s: given[s] for s in Cleanup.__struct_fields__ if given.get(s) is not None}
+    return CleanupRequest(preset, changes, cleanup_class or [], cleanup_per_class)
 
 
 def scoring(

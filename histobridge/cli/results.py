@@ -1,22 +1,18 @@
 """The commands segment, review and report."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
-from typer import Argument, Context, Exit, Option
+from typer import Argument, Exit, Option
 
 import histobridge
 from histobridge.cli import options
 from histobridge.cli.printing import counted, print_import, print_json, print_rows, print_table
 
-if TYPE_CHECKING:
-    from histobridge.results.sclerosis import Scoring
 
-
-@options.with_groups(scoring=options.scoring)
+@options.with_groups(cleanup=options.cleanup, scoring=options.scoring)
 def segment_command(
     *,
-    context: Context,
     slides: Annotated[
         list[Path], Argument(metavar="SLIDES...", help="Slides, or folders of them.")
     ],
@@ -42,18 +38,12 @@ def segment_command(
     sections: Annotated[
         int | None, Option(metavar="N", help="Group each slide's tissue into this many sections.")
     ] = None,
-    preset: options.Preset = None,
-    closing: options.Closing = None,
-    fill_holes: options.FillHoles = None,
-    opening: options.Opening = None,
-    min_area: options.MinArea = None,
-    min_confidence: options.MinConfidence = None,
-    split_two: options.SplitTwo = None,
-    split_three: options.SplitThree = None,
-    cleanup_class: options.CleanupClass = None,
-    cleanup_per_class: options.CleanupPerClass = False,
+    cleanup: "histobridge.CleanupRequest",
+    min_confidence: Annotated[
+        float | None, Option(metavar="0..1", help="Drop objects that the model is less sure of.")
+    ] = None,
     report: options.Report = True,
-    scoring: "Scoring",
+    scoring: "histobridge.Scoring",
     tile: Annotated[int | None, Option(metavar="PX", help="The longest side of a tile.")] = None,
     margin: Annotated[int | None, Option(metavar="PX", help="Context around each tile.")] = None,
     device: options.Device = "auto",
@@ -69,6 +59,8 @@ def segment_command(
     Example:
       histobridge segment slides/ --model model --out results --export qupath
     """
+    if min_confidence is not None:
+        cleanup.changes["min_confidence"] = min_confidence
     result = histobridge.segment(
         slides,
         model,
@@ -77,7 +69,7 @@ def segment_command(
         into=into,
         roi=roi,
         slide_mpp=slide_mpp,
-        cleanup=options.cleanup_request(context.params),
+        cleanup=cleanup,
         keep_glass=keep_glass,
         sections=sections,
         tile=tile,
@@ -130,7 +122,7 @@ def review_command(
     slides: options.SlideFolder = None,
     path_map: options.PathMap = None,
     report: options.Report = True,
-    scoring: "Scoring",
+    scoring: "histobridge.Scoring",
     as_json: options.Json = False,
 ) -> None:
     """Read the corrections saved in QuPath or ImageScope, and refresh the report.
@@ -178,7 +170,7 @@ def review_command(
 def report_command(
     *,
     folder: options.ResultsFolder,
-    scoring: "Scoring",
+    scoring: "histobridge.Scoring",
     slides: options.SlideFolder = None,
 ) -> None:
     """Write the HTML report on a folder of results.

@@ -43,6 +43,7 @@ from histobridge.support.progress import track
 from histobridge.support.text import as_names, printable
 
 _UNFINISHED = ".unfinished"
+_MOST_VERTICES_KEPT = 10**6
 _LIMITS = {"tile": (32, 8192), "margin": (0, 1024), "sections": (1, 1000)}
 
 log = logging.getLogger(__name__)
@@ -132,7 +133,7 @@ def segment(
         run = _Run(ledger, planner, path_map)
         run.all(worker, into, scheduler)
         run.result.report = write_summaries(
-            ledger, scoring, SlideLocator() if report else None, run.last
+            ledger, scoring, SlideLocator() if report else None, run.latest
         )
     return run.result
 
@@ -143,8 +144,9 @@ class _Run:
     ) -> None:
         self.ledger, self.planner, self.path_map = ledger, planner, path_map
         self.result = SegmentResult(ledger.results)
-        self.last: dict[str, Annotations] = {}
-        """The objects of the latest slide, which the tables need not read again."""
+        self.latest: dict[str, Annotations] = {}
+        """The objects of the latest slides, which the tables need not read again."""
+        self._vertices_kept = 0
         self._failures: dict[Path, FileError] = {}
         self._targets: dict[Path, Target] = {}
 
@@ -240,7 +242,10 @@ class _Run:
             slide.sections, slide.seconds = found.sections, found.seconds
             slide.flags, slide.warnings = found.flags, found.warnings
             self.planner.make_room(task)  # only now, so that a run that fails loses nothing
-            self.last = {slide.name: found.objects}
+            self._vertices_kept += slide.vertices
+            if self._vertices_kept > _MOST_VERTICES_KEPT:
+                self.latest, self._vertices_kept = {}, slide.vertices
+            self.latest[slide.name] = found.objects
         for warning in slide.warnings:
             log.warning("%s: %s", task.info.path, warning)
         if task.exports or task.targets:

@@ -65,7 +65,7 @@ def test_a_corrected_kind_of_mistake_becomes_rarer(cli, first, tmp_path, viewer)
     tuning = cli(
         "train", home / "study", "--from", home / "model", "--steps", 250, "--out", home / "tuned"
     )
-    assert tuning.status == 0 and "The earlier model," in tuning.out
+    assert tuning.status == 0 and "The base model," in tuning.out
 
     before, after = (segmented("unseen", model, report=False) for model in ("model", "tuned"))
     assert len(hits(before, decoys)) > 0.8 * len(decoys)
