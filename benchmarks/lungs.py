@@ -11,7 +11,7 @@ import shapely
 
 import histobridge
 from histobridge.annotations import Annotations
-from histobridge.demo.drawing import GLASS, blob, dots, fill, save_slide, scatter
+from histobridge.demo.biopsies import GLASS, blob, dots, fill, save_slide, scatter
 from histobridge.support.arrays import Array
 
 COLORS = {

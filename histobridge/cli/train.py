@@ -77,17 +77,7 @@ def train_command(
             raise histobridge.UsageError("Leave out --from: that model may have seen any fold.")
         result = histobridge.cross_validate(study, out, folds, **shared)
         print(f"Mean and standard deviation over {folds} folds ({result.split}):")
-        print_table(
-            [
-                {"class": name}
-                | {
-                    k: v
-                    for key, each in scores.items()
-                    for k, v in ((key, each.mean), (f"{key}_sd", each.sd))
-                }
-                for name, scores in result.classes.items()
-            ]
-        )
+        print_table([_row_of(name, scores) for name, scores in result.classes.items()])
         print(f"Wrote {out}, with a model for each fold. Leave out --folds to train on all")
         return
     model = histobridge.train(study, out, from_model=from_model, **shared)
@@ -105,6 +95,13 @@ def train_command(
             if (scores["dice"] or 0) > (validation["classes"][name]["dice"] or 0) + 0.01:
                 print(f"The base model is better on '{name}'.")
     print(f"Wrote {out}, with its plan (recipe.toml). Overlays are in {study / 'validation'}")
+
+
+def _row_of(name: str, scores: dict[str, Any]) -> dict[str, object]:
+    row: dict[str, object] = {"class": name}
+    for key, spread in scores.items():
+        row |= {key: spread.mean, f"{key}_sd": spread.sd}
+    return row
 
 
 def _value(text: str) -> object:

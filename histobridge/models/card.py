@@ -7,7 +7,7 @@ import msgspec
 
 from histobridge.annotations import Color
 from histobridge.classes import Spellings, class_key, tidy_name
-from histobridge.errors import InputError
+from histobridge.errors import InputError, UsageError
 from histobridge.objects.settings import CleanupGroup
 from histobridge.raster.grid import Window
 from histobridge.slides.color import Corrections
@@ -18,6 +18,8 @@ RESTORE_FIX = "Copy the whole model folder again"
 
 Positive = Annotated[int, msgspec.Meta(gt=0)]
 Count = Annotated[int, msgspec.Meta(ge=0)]
+Mpp = Annotated[float, msgspec.Meta(ge=0.01, le=1000)]
+Margin = Annotated[int, msgspec.Meta(ge=0, le=1024)]
 Bounds = tuple[float, float, float, float]
 NetworkName = Annotated[str, msgspec.Meta(pattern=r"^[\w-]+$")]
 
@@ -115,7 +117,7 @@ class ModelCard(Pipeline, frozen=True, kw_only=True):
     held_out: dict[str, Bounds] = {}
     """For a slide in both lists, the end of it that was validation."""
     appearances: list[Annotated[list[float], msgspec.Meta(min_length=6, max_length=6)]] = []
-    """Stain and texture of each training slide, by which an unlike slide is told."""
+    """Stain and texture of each training slide, to flag slides that look different."""
     int8: bool = False
     """True if there is an int8 graph that validated as well as the float32 one."""
 
@@ -145,6 +147,11 @@ def tidied(card: ModelCard, path: Path) -> ModelCard:
             for key, table in card.validation.items()
         },
     )
+
+
+def check_mpp(mpp: float) -> None:
+    if not 0.01 <= mpp <= 1000:
+        raise UsageError(f"`mpp` is in µm per pixel, from 0.01 to 1000: not {mpp}.")
 
 
 def expert_name(factor: int) -> str:

@@ -17,7 +17,9 @@ from histobridge.models.card import (
     FORMAT_VERSION,
     ONLY_NETWORK,
     Architecture,
+    Margin,
     ModelCard,
+    Mpp,
     NetworkCard,
 )
 from histobridge.models.runtimes import OnnxRuntime
@@ -43,12 +45,12 @@ class Scaling(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 
 class Description(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     classes: Annotated[list[Name], msgspec.Meta(min_length=1, max_length=254)]
-    mpp: Annotated[float, msgspec.Meta(ge=0.01, le=1000)]
+    mpp: Mpp
     normalisation: Scaling = Scaling()
     output: Literal["logits", "probabilities"] | None = None
-    """By default, a trial tells."""
+    """By default, probabilities if the output for a trial image lies within 0 and 1."""
     stride: Annotated[int, msgspec.Meta(ge=1, le=1024)] = 32
-    margin: Annotated[int, msgspec.Meta(ge=0, le=1024)] = 64
+    margin: Margin = 64
     tile: Annotated[int, msgspec.Meta(ge=32, le=8192)] = 512
     colors: dict[str, Color] = {}
     cleanup: Cleanup | None = None

@@ -3,16 +3,13 @@
 A structure is an edge-connected region where an expert gives one class more than 0.5.
 """
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 
 import cv2
 import numpy as np
 
 from histobridge.models.card import SizeWeighting
-from histobridge.raster.grid import Grid, Raster, Window, is_uniform, mosaic, uniform
+from histobridge.raster.grid import Computed, Raster, Window, is_uniform, mosaic, uniform
 from histobridge.support.arrays import Array, group_roots
 from histobridge.support.parallel import map_ahead
 
@@ -45,6 +42,7 @@ class Structures:
     """A raster of `confident_pixels`, with the whole area of the structure at each pixel.
 
     It reads as three floats: the class plus one, the probability, and the area in µm².
+    Unlike tracing, this keeps only one number for each structure in memory.
     """
 
     def __init__(self, source: Raster, tile: int = 512) -> None:
@@ -102,22 +100,20 @@ class Structures:
         return pixels, numbers, total
 
 
-@dataclass(frozen=True)
-class WeightedMaps:
-    """Equation 3, at the finest resolution: a byte for each label value that has a weighting."""
+def weighted_maps(experts: Sequence[Raster], weightings: Mapping[int, SizeWeighting]) -> Raster:
+    """Equation 3, at the finest resolution: a byte for each label value that has a weighting.
 
-    grid: Grid
-    experts: Sequence[Raster]
-    """`Structures`, the finest first, on grids that are whole multiples of `grid`."""
-    weightings: Mapping[int, SizeWeighting]
+    `experts` are `Structures`, on grids that are whole multiples of the first.
+    """
+    grid = experts[0].grid
 
-    def read(self, window: Window) -> Array:
-        total = np.zeros((len(self.weightings), *window.shape), np.float32)
-        for level, expert in enumerate(self.experts):
-            factor = round(expert.grid.downsample / self.grid.downsample)
+    def read(window: Window) -> Array:
+        total = np.zeros((len(weightings), *window.shape), np.float32)
+        for level, expert in enumerate(experts):
+            factor = round(expert.grid.downsample / grid.downsample)
             source = window.scaled(1 / factor).grown(2 * (factor > 1))
             labels, heat, area = cv2.split(np.ascontiguousarray(expert.read(source)))
-            for channel, (value, weighting) in enumerate(self.weightings.items()):
+            for channel, (value, weighting) in enumerate(weightings.items()):
                 own = labels == value + 1
                 if own.any():
                     weighted = np.zeros(source.shape, np.float32)
@@ -128,15 +124,9 @@ class WeightedMaps:
                     total[channel] += enlarged[window.within(source.scaled(factor))]
         return np.moveaxis((total.clip(0, 1) * 255 + 0.5).astype(np.uint8), 0, 2)
 
+    return Computed(grid, read)
 
-@dataclass(frozen=True)
-class WithMaps:
+
+def with_maps(image: Raster, maps: Raster, channels: slice = slice(None)) -> Raster:
     """A slide's RGB, followed by heat maps."""
-
-    grid: Grid
-    image: Raster
-    maps: Raster
-    channels: slice
-
-    def read(self, window: Window) -> Array:
-        return np.dstack([self.image.read(window), self.maps.read(window)[..., self.channels]])
+    return Computed(image.grid, lambda w: np.dstack([image.read(w), maps.read(w)[..., channels]]))

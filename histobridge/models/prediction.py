@@ -1,12 +1,10 @@
 """From a slide to class probabilities, tile by tile, with one network or in two stages."""
 
-from __future__ import annotations
-
 import logging
 import math
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack, closing
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import partial
 from itertools import accumulate
 from pathlib import Path
@@ -23,14 +21,15 @@ from histobridge.models.card import (
     NetworkCard,
     Pipeline,
     aggregator_name,
+    check_mpp,
     expert_name,
 )
 from histobridge.models.heatmaps import (
     Structures,
-    WeightedMaps,
-    WithMaps,
     confident_pixels,
     most_probable,
+    weighted_maps,
+    with_maps,
 )
 from histobridge.models.runtimes import Runtime, TileTooLargeError
 from histobridge.raster.grid import Grid, Raster, Window
@@ -56,23 +55,17 @@ log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
-class Tiling:
-    """Tiles of at most `tile` pixels a side, each read with `margin` around it."""
-
-    tile: int | None = None
-    margin: int | None = None
-
-
-@dataclass(frozen=True)
 class Predictor(Generic[Card]):
     card: Card
     runtimes: Mapping[str, Runtime]
-    tiling: Tiling = field(default_factory=Tiling)
+    tile: int | None = None
+    """The longest side of a tile. By default the network's own, as is `margin`."""
+    margin: int | None = None
     unfinished: Path | None = None
-    """A folder in which tiles outlive the process."""
+    """A folder that keeps finished tiles, so that a killed run can continue."""
 
     def probabilities(self, slide: CorrectedSlide, area: Geometries) -> TileStore:
-        """A byte for each channel after the background, where all are 0. Close it after use."""
+        """A byte for each channel but the background's, in which all are 0. Close it after use."""
         encode = _winners if self.card.multires else foreground_probabilities
         return self._predicted(slide, area, encode, np.zeros(self.card.channels - 1, np.uint8))
 
@@ -103,12 +96,12 @@ class Predictor(Generic[Card]):
             else:
                 factors, weightings = card.multires.factors, card.multires.weightings
                 experts = self.structures(slide, area, factors, experts_stores, TileCache())
-                maps = WeightedMaps(grid, experts, weightings)
+                maps = weighted_maps(experts, weightings)
                 names = [aggregator_name(value) for value in weightings]
                 network = card.networks[names[0]]
                 runtime = _Aggregators([self.runtimes[name] for name in names])
-                views = [WithMaps(grid, slide.view(grid), maps, slice(None))]
-            predict(views, area, network, runtime, self.tiling, encode, store)
+                views = [with_maps(slide.view(grid), maps)]
+            self._fill(views, area, network, runtime, encode, store)
             on_failure.pop_all()
         return store
 
@@ -127,11 +120,64 @@ class Predictor(Generic[Card]):
             name, grid = expert_name(factor), finest.coarser(factor)
             store = stack.enter_context(self._store(name, grid, np.zeros(2, np.uint8)))
             network, runtime = self.card.networks[name], self.runtimes[name]
-            predict(
-                [slide.view(grid)], area, network, runtime, self.tiling, confident_pixels, store
-            )
+            self._fill([slide.view(grid)], area, network, runtime, confident_pixels, store)
             experts.append(Cached(Structures(store), cache, store, 512))
         return experts
+
+    def _fill(
+        self,
+        views: Sequence[Raster],
+        area: Geometries,
+        network: NetworkCard,
+        runtime: Runtime,
+        encode: Encode,
+        store: TileStore,
+    ) -> None:
+        """Fill `store` inside `area`, which is in slide pixels, except where it is finished.
+
+        `views` are the network's image and then its contexts.
+        """
+        grid = views[0].grid
+        cell = math.lcm(_CELL, network.stride)
+        margin = network.margin if self.margin is None else self.margin
+        margin = math.ceil(margin / network.stride) * network.stride
+        cells = grid.coarser(cell)
+        wanted = touched_pixels(area, cells)
+        longest = max((self.tile or int(network.tile * runtime.tile_scale)) // cell, 1)
+        tiles = [
+            tile.scaled(cell).intersection(grid.window)
+            for tile in fit_tiles(wanted, longest, margin / cell)
+        ]
+        if store.finished:
+            log.info("Continuing after %d of %d tiles.", len(store.finished), len(tiles))
+        tiles = [tile for tile in tiles if tile not in store.finished]
+        # Large tiles go first, so that the cores finish at about the same time.
+        tiles.sort(key=lambda tile: tile.area < (longest * cell) ** 2 / 2)
+        inside = PolygonRaster(area, 1, grid)
+
+        def logits_of(tile: Window) -> Array:
+            padded = tile.grown(margin).intersection(grid.window)
+            windows = [padded, *network.context_windows(padded)]
+            images = [view.read(each) for view, each in zip(views, windows, strict=True)]
+            try:
+                logits = runtime.logits(*images)
+            except TileTooLargeError:
+                if max(tile.shape) <= cell:
+                    raise
+                axis, halves = tile.halves(cell)
+                return np.concatenate([logits_of(half) for half in halves], axis + 1)
+            return logits[:, *tile.within(padded)]
+
+        def run(tile: Window) -> int:
+            store.put(tile, encode(logits_of(tile), inside.read(tile) > 0))
+            return tile.area
+
+        with (
+            progress("Segmenting", sum(tile.area for tile in tiles)) as update,
+            closing(map_ahead(run, tiles, runtime.workers)) as areas,
+        ):
+            for done in accumulate(areas):
+                update(done)
 
     def _store(self, name: str, grid: Grid, fill: Array) -> TileStore:
         path = self.unfinished and self.unfinished / f"{name}.tiles"
@@ -142,8 +188,7 @@ def _as_slide(image: Array, mpp: float) -> Slide:
     image = np.asarray(image)
     if image.shape[2:] != (3,) or image.dtype != np.uint8 or not image.size:
         raise UsageError(f"`image` takes H×W×3 RGB as uint8, not {image.shape} as {image.dtype}.")
-    if not 0.01 <= mpp <= 1000:
-        raise UsageError(f"`mpp` is in µm per pixel, from 0.01 to 1000: not {mpp}.")
+    check_mpp(mpp)
     name, size = Path("image"), (image.shape[1], image.shape[0])
     level = Level(name, *size, (1, 1), size, lambda _: np.ascontiguousarray(image))
     return Slide(SlideInfo(name, *size, mpp), StoredImage([level], image.dtype, 3), TileCache())
@@ -165,76 +210,18 @@ class _Aggregators:
 
 def _class_probabilities(logits: Array, _: Array, boundary: int) -> Array:
     """A boundary belongs to an object, so the classes share its probability."""
-    found = _softmax(logits)
+    from scipy.special import softmax
+
+    found = softmax(logits.astype(np.float32), axis=0)
     if boundary:
-        found[1:-1] += found[-1] * _softmax(logits[1:-1])
+        found[1:-1] += found[-1] * softmax(logits[1:-1], axis=0)
     return np.moveaxis(found[:-1] if boundary else found, 0, 2)
-
-
-def _softmax(logits: Array) -> Array:
-    odds = np.exp(logits - logits.max(axis=0), dtype=np.float32)
-    return odds / odds.sum(axis=0)
 
 
 def _winners(logits: Array, allowed: Array) -> Array:
     labels, best = most_probable(logits)
     byte = ((best * 255 + 0.5) * allowed).astype(np.uint8)
     return np.dstack([byte * (labels == value) for value in range(1, len(logits))])
-
-
-def predict(
-    views: Sequence[Raster],
-    area: Geometries,
-    network: NetworkCard,
-    runtime: Runtime,
-    tiling: Tiling,
-    encode: Encode,
-    store: TileStore,
-) -> None:
-    """Fill `store` inside `area`, which is in slide pixels, except where it is finished.
-
-    `views` are the network's image and then its contexts.
-    """
-    grid = views[0].grid
-    cell = math.lcm(_CELL, network.stride)
-    margin = network.margin if tiling.margin is None else tiling.margin
-    margin = math.ceil(margin / network.stride) * network.stride
-    cells = grid.coarser(cell)
-    wanted = touched_pixels(area, cells)
-    longest = max((tiling.tile or int(network.tile * runtime.tile_scale)) // cell, 1)
-    tiles = [
-        tile.scaled(cell).intersection(grid.window)
-        for tile in fit_tiles(wanted, longest, margin / cell)
-    ]
-    if store.finished:
-        log.info("Continuing after %d of %d tiles.", len(store.finished), len(tiles))
-    tiles = [tile for tile in tiles if tile not in store.finished]
-    # Large tiles go first, so that the cores finish at about the same time.
-    tiles.sort(key=lambda tile: tile.area < (longest * cell) ** 2 / 2)
-    inside = PolygonRaster(area, 1, grid)
-
-    def logits_of(tile: Window) -> Array:
-        padded = tile.grown(margin).intersection(grid.window)
-        windows = [padded, *network.context_windows(padded)]
-        try:
-            logits = runtime.logits(*(view.read(w) for view, w in zip(views, windows, strict=True)))
-        except TileTooLargeError:
-            if max(tile.shape) <= cell:
-                raise
-            axis, halves = tile.halves(cell)
-            return np.concatenate([logits_of(half) for half in halves], axis + 1)
-        return logits[:, *tile.within(padded)]
-
-    def run(tile: Window) -> int:
-        store.put(tile, encode(logits_of(tile), inside.read(tile) > 0))
-        return tile.area
-
-    with (
-        progress("Segmenting", sum(tile.area for tile in tiles)) as update,
-        closing(map_ahead(run, tiles, runtime.workers)) as areas,
-    ):
-        for done in accumulate(areas):
-            update(done)
 
 
 def foreground_probabilities(logits: Array, allowed: Array) -> Array | None:

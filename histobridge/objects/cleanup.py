@@ -1,9 +1,5 @@
 """Morphological clean-up of traced polygons, equal to doing it on the whole mask at once."""
 
-from __future__ import annotations
-
-from dataclasses import dataclass
-
 import cv2
 import numpy as np
 import shapely
@@ -12,7 +8,7 @@ from histobridge.errors import UsageError
 from histobridge.geometry import Geometries, touching_groups
 from histobridge.objects.settings import Cleanup
 from histobridge.objects.split import split, split_by_class
-from histobridge.raster.grid import Grid, Window, content_window, is_uniform
+from histobridge.raster.grid import Computed, Grid, Window, content_window, is_uniform
 from histobridge.raster.rasterize import PolygonRaster
 from histobridge.raster.trace import TILE, trace
 from histobridge.support.arrays import Array
@@ -84,28 +80,18 @@ def _without_small_holes(polygons: Geometries, smallest: float) -> Geometries:
 def _filtered(
     polygons: Geometries, operation: int, radius: int, grid: Grid, tile: int
 ) -> Geometries:
-    return trace(_Morphology(grid, PolygonRaster(polygons, 1, grid), operation, radius), tile)[0]
-
-
-def disk(radius: int) -> Array:
-    y, x = np.ogrid[-radius : radius + 1, -radius : radius + 1]
-    return (x * x + y * y <= radius * radius).astype(np.uint8)
-
-
-@dataclass(frozen=True)
-class _Morphology:
     """An opening or closing with a disk. What lies beyond the image's edge has no effect."""
+    source = PolygonRaster(polygons, 1, grid)
+    y, x = np.ogrid[-radius : radius + 1, -radius : radius + 1]
+    disk = (x * x + y * y <= radius * radius).astype(np.uint8)
 
-    grid: Grid
-    source: PolygonRaster
-    operation: int
-    radius: int
-
-    def read(self, window: Window) -> Array:
-        context = window.grown(2 * self.radius).intersection(self.grid.window)
-        mask = self.source.read(context)
+    def read(window: Window) -> Array:
+        context = window.grown(2 * radius).intersection(grid.window)
+        mask = source.read(context)
         if not is_uniform(mask):
             local = Window(0, 0, context.width, context.height)
-            busy = content_window(mask).grown(2 * self.radius + 1).intersection(local).within(local)
-            mask[busy] = cv2.morphologyEx(mask[busy], self.operation, disk(self.radius))
+            busy = content_window(mask).grown(2 * radius + 1).intersection(local).within(local)
+            mask[busy] = cv2.morphologyEx(mask[busy], operation, disk)
         return mask[window.within(context)]
+
+    return trace(Computed(grid, read), tile)[0]

@@ -1,10 +1,8 @@
 """From a raster of class probabilities to separate objects, each with one class."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import reduce
+from functools import partial, reduce
 
 import numpy as np
 import shapely
@@ -13,7 +11,7 @@ from histobridge.annotations import Annotations
 from histobridge.geometry import Geometries
 from histobridge.objects.cleanup import clean
 from histobridge.objects.settings import Cleanup, CleanupGroup
-from histobridge.raster.grid import Grid, Raster, Window, is_uniform, uniform
+from histobridge.raster.grid import Computed, Grid, Raster, Window, is_uniform, per_pixel
 from histobridge.raster.rasterize import PolygonRaster, numbered
 from histobridge.raster.trace import TILE, Runs, reading_order, trace
 from histobridge.support.arrays import Array
@@ -30,26 +28,14 @@ class Objects:
     """The mean probability of the object's class over its pixels."""
 
 
-@dataclass(frozen=True)
-class MostProbable:
-    """The label raster of a raster that holds a byte per class, all 0 in the background."""
-
-    probabilities: Raster
-
-    @property
-    def grid(self) -> Grid:
-        return self.probabilities.grid
-
-    def read(self, window: Window) -> Array:
-        pixels = self.probabilities.read(window)
-        if is_uniform(pixels) and not pixels[0, 0].any():
-            return uniform(window, np.uint8(0))
-        best = pixels[..., 0]
-        labels = (best > 0).view(np.uint8)
-        for channel in range(1, pixels.shape[2]):
-            labels[pixels[..., channel] > best] = channel + 1
-            best = np.maximum(best, pixels[..., channel])
-        return labels
+def _most_probable(pixels: Array) -> Array:
+    """Labels from a byte for each class, all 0 in the background."""
+    best = pixels[..., 0]
+    labels = (best > 0).view(np.uint8)
+    for channel in range(1, pixels.shape[2]):
+        labels[pixels[..., channel] > best] = channel + 1
+        best = np.maximum(best, pixels[..., channel])
+    return labels
 
 
 def extract_objects(
@@ -62,7 +48,7 @@ def extract_objects(
 ) -> Objects:
     """With `boundary`, a last channel marks edges of that width, which keep neighbours apart."""
     grid = probabilities.grid
-    regions, values = trace(MostProbable(probabilities), tile)
+    regions, values = trace(per_pixel(probabilities, _most_probable), tile)
     groups = [
         ([classes.index(name) + 1 for name in group.classes], group.steps) for group in cleanup
     ]
@@ -83,7 +69,7 @@ def extract_objects(
     steps_of = [steps for _, steps in groups] + [Cleanup()] * len(choices)
     smallest = np.array([steps.min_area for steps in steps_of]) / (grid.mpp or 1) ** 2
     if boundary:
-        polygons, origins = whole_objects(polygons, smallest[choice], probabilities, boundary, tile)
+        polygons, origins = _from_cores(polygons, smallest[choice], probabilities, boundary, tile)
         choice = choice[origins]
     elif len(choices) > 1 and any(
         steps.closing or steps.fill_holes or steps.min_hole for _, steps in groups
@@ -100,7 +86,7 @@ def extract_objects(
     support = sums[np.arange(len(best)), best] + (sums[:, -1] if boundary else 0)
     confidence = np.minimum(support / 255 / shapely.area(polygons), 1)
     order = reading_order(polygons, best)
-    # Doubt about which class an object has is no doubt that it is one.
+    # `min_confidence` applies to the sum over all classes: the probability of any object.
     certainty = sums.sum(axis=1) / 255 / shapely.area(polygons)
     order = order[(certainty >= np.array([s.min_confidence for s in steps_of])[choice])[order]]
     return Objects(polygons[order], best[order] + 1, confidence[order])
@@ -114,31 +100,15 @@ def clean_annotations(
     chosen = np.isin(traced.classes, names)
     values = [names.index(name) + 1 for name in traced.classes[chosen]]
     labels = PolygonRaster(traced.geometries[chosen], values, Grid(grid.width, grid.height))
-    objects = extract_objects(_Certain(grid, labels, len(names)), names, cleanup)
+    one_hot = np.eye(len(names) + 1, dtype=np.uint8)[:, 1:] * np.uint8(255)
+    certain = per_pixel(labels, lambda block: one_hot.take(block, axis=0))
+    objects = extract_objects(Computed(grid, certain.read), names, cleanup)
     cleaned = Annotations.of(
         objects.polygons,
         classes=np.array(names, object)[objects.values - 1],
         predicted=traced.predicted.any(),
     )
     return Annotations.concatenate([traced[:0], cleaned, traced[~chosen]])
-
-
-@dataclass(frozen=True)
-class _Certain:
-    """Labels as probabilities."""
-
-    grid: Grid
-    labels: Raster
-    classes: int
-
-    def read(self, window: Window) -> Array:
-        table = np.eye(self.classes + 1, dtype=np.uint8)[:, 1:] * np.uint8(255)
-        labels = self.labels.read(window)
-        return (
-            uniform(window, table[labels[0, 0]])
-            if is_uniform(labels)
-            else table.take(labels, axis=0)
-        )
 
 
 def _probability_sums(polygons: Geometries, source: Raster, channels: int, tile: int) -> Array:
@@ -166,11 +136,11 @@ def _probability_sums(polygons: Geometries, source: Raster, channels: int, tile:
 
 # Even a faint boundary lowers the probability of the core around it to less than this.
 _SURE = 0.8
-# Sure parts that cover less of a core than this do not say where it should be divided.
+# A core is divided only if its sure parts cover at least this share of it.
 _LEAST_COVER = 0.4
 
 
-def whole_objects(
+def _from_cores(
     cores: Geometries, smallest: Array, probabilities: Raster, boundary: int, tile: int
 ) -> tuple[Geometries, Array]:
     """The objects, and the row of the core that each came from. Sizes are in pixels.
@@ -178,7 +148,7 @@ def whole_objects(
     A core with several sure parts, each of its `smallest` area or more, becomes several objects.
     """
     grid = Grid(probabilities.grid.width, probabilities.grid.height)
-    parts, _ = trace(_SureCores(grid, probabilities), tile)
+    parts, _ = trace(per_pixel(probabilities, _is_sure), tile)
     core, part = shapely.STRtree(shapely.point_on_surface(parts)).query(cores, "contains")
     area = shapely.area(parts)[part]
     large = area >= np.maximum(smallest[core], 4)
@@ -188,45 +158,27 @@ def whole_objects(
     seeds = np.concatenate([cores[~is_divided], parts[part[is_divided[core]]]])
     origins = np.concatenate([np.flatnonzero(~is_divided), core[is_divided[core]]])
     del parts
-    grown = _Grown(grid, numbered(seeds, grid), probabilities, 2 * boundary + 4)
-    polygons, numbers = trace(grown, tile)
+    grown = partial(_grown, numbered(seeds, grid), probabilities, 2 * boundary + 4)
+    polygons, numbers = trace(Computed(grid, grown), tile)
     return polygons, origins[numbers - 1]
 
 
-@dataclass(frozen=True)
-class _SureCores:
-    grid: Grid
-    probabilities: Raster
-
-    def read(self, window: Window) -> Array:
-        pixels = self.probabilities.read(window)
-        if is_uniform(pixels) and not pixels[0, 0].any():
-            return uniform(window, np.uint8(0))
-        total = sum(
-            pixels[..., channel].astype(np.uint16) for channel in range(pixels.shape[2] - 1)
-        )
-        return np.greater(total, _SURE * 255).view(np.uint8)
+def _is_sure(pixels: Array) -> Array:
+    total = sum(pixels[..., channel].astype(np.uint16) for channel in range(pixels.shape[2] - 1))
+    return np.greater(total, _SURE * 255).view(np.uint8)
 
 
-@dataclass(frozen=True)
-class _Grown:
-    """Numbered cores, each grown over the foreground beside it."""
-
-    grid: Grid
-    cores: Raster
-    probabilities: Raster
-    reach: int
-
-    def read(self, window: Window) -> Array:
-        context = window.grown(self.reach)
-        cores = self.cores.read(context)
-        if is_uniform(cores):
-            return cores[window.within(context)]
-        foreground = reduce(np.maximum, np.moveaxis(self.probabilities.read(context), 2, 0)) > 0
-        numbers = np.pad(cores, 1)
-        flat, step = numbers.ravel(), numbers.shape[1]
-        free = np.flatnonzero(np.pad(foreground & (cores == 0), 1))
-        for _ in range(self.reach):
-            flat[free] = found = reduce(np.maximum, (flat[free + d] for d in (-1, 1, -step, step)))
-            free = free[found == 0]
-        return numbers[window.within(context.grown(1))]
+def _grown(numbered_cores: Raster, probabilities: Raster, reach: int, window: Window) -> Array:
+    """Each core grown over the foreground beside it."""
+    context = window.grown(reach)
+    cores = numbered_cores.read(context)
+    if is_uniform(cores):
+        return cores[window.within(context)]
+    foreground = reduce(np.maximum, np.moveaxis(probabilities.read(context), 2, 0)) > 0
+    numbers = np.pad(cores, 1)
+    flat, step = numbers.ravel(), numbers.shape[1]
+    free = np.flatnonzero(np.pad(foreground & (cores == 0), 1))
+    for _ in range(reach):
+        flat[free] = found = reduce(np.maximum, (flat[free + d] for d in (-1, 1, -step, step)))
+        free = free[found == 0]
+    return numbers[window.within(context.grown(1))]

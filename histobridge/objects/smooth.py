@@ -38,7 +38,7 @@ def smooth(
     `polygons`, which halves the memory.
     """
     result = np.empty(len(polygons), object) if out is None else out
-    # Holes that can be smoothed apart are, or a whole sheet of tissue would be one batch.
+    # Isolated holes are smoothed separately. Otherwise a sheet of tissue would be one huge batch.
     result[:], set_aside = polygons, {}
     for row in np.flatnonzero(shapely.get_num_interior_rings(polygons) > _MANY_HOLES).tolist():
         set_aside[row] = _without_lone_holes(polygons, row)
@@ -150,8 +150,8 @@ class _Mesh:
         starts = np.flatnonzero(np.diff(ring, prepend=-1))
         sizes = np.diff(starts, append=len(ring)) - 1
         place = np.arange(len(ring)) - starts[ring]
-        merit = (vertex + len(points) * ~is_junction[vertex]) * len(ring) + place
-        shift = np.minimum.reduceat(merit, starts) % len(ring)
+        priority = (vertex + len(points) * ~is_junction[vertex]) * len(ring) + place
+        shift = np.minimum.reduceat(priority, starts) % len(ring)
         vertex = vertex[starts[ring] + (place + shift[ring]) % sizes[ring]]
         return cls(
             points.astype(float), neighbours, is_junction, on_edge, vertex, ring, polygon_of_ring

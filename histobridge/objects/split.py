@@ -48,7 +48,7 @@ def split(
     count = max((count for count, limit in limits.items() if delta > limit), default=1)
     if count == 1:
         return [polygon]
-    mask = _pixels(np.array([polygon]), 1, window)
+    mask = _rasterized(np.array([polygon]), 1, window)
     points = np.argwhere(mask).astype(float)
 
     def cut(count: int) -> Geometries:
@@ -68,12 +68,12 @@ def split(
 def split_by_class(
     polygon: shapely.Polygon, regions: Geometries, values: Array, smallest: float
 ) -> list[shapely.Polygon]:
-    """Cut where regions of two classes meet at a waist. A mere change of class is no cut."""
+    """Cut where regions of two classes meet at a waist. Where they meet broadly, it stays whole."""
     window = Window.around(*polygon.bounds)
     if len(set(values)) < 2 or window.area > MAX_PIXELS:
         return [polygon]
-    inside = _pixels(np.array([polygon]), 1, window) > 0
-    labels = _pixels(regions, values, window) * inside
+    inside = _rasterized(np.array([polygon]), 1, window) > 0
+    labels = _rasterized(regions, values, window) * inside
     smallest = max(smallest, polygon.area / _MOST_PIECES)
     distances = []
     for value in np.unique(values):
@@ -92,7 +92,7 @@ def split_by_class(
     return _joined_except_at_waists(parts, smallest) if len(parts) <= _MOST_PIECES else [polygon]
 
 
-def _pixels(polygons: Geometries, values: Array | int, window: Window) -> Array:
+def _rasterized(polygons: Geometries, values: Array | int, window: Window) -> Array:
     raster = PolygonRaster(polygons, values, Grid(window.right, window.bottom))
     return np.array(raster.read(window))
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol
 
@@ -130,6 +130,14 @@ class Raster(Protocol):
     def read(self, window: Window) -> Array: ...
 
 
+@dataclass(frozen=True)
+class Computed:
+    """A raster whose windows come from a function."""
+
+    grid: Grid
+    read: Callable[[Window], Array]
+
+
 def uniform(window: Window, value: Any) -> Array:
     """A window of one value that takes no memory, and that `is_uniform` tells at no cost."""
     return np.broadcast_to(value, (*window.shape, *np.shape(value)))
@@ -137,6 +145,18 @@ def uniform(window: Window, value: Any) -> Array:
 
 def is_uniform(pixels: Array) -> bool:
     return pixels.strides[:2] == (0, 0)
+
+
+def per_pixel(source: Raster, function: Callable[[Array], Array]) -> Raster:
+    """`function` takes an array, and treats each pixel alone. Uniform windows stay uniform."""
+
+    def read(window: Window) -> Array:
+        pixels = source.read(window)
+        if is_uniform(pixels):
+            return uniform(window, function(pixels[:1, :1])[0, 0])
+        return function(pixels)
+
+    return Computed(source.grid, read)
 
 
 def mosaic(window: Window, pieces: list[tuple[Window, Array]], fill: Any) -> Array:

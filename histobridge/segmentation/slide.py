@@ -17,7 +17,7 @@ from histobridge.formats.marks import with_ids
 from histobridge.geometry import Geometries
 from histobridge.models.card import ModelCard
 from histobridge.models.folder import Model
-from histobridge.models.prediction import Predictor, Tiling
+from histobridge.models.prediction import Predictor
 from histobridge.models.runtimes import Runtime, choose_device
 from histobridge.objects.extract import extract_objects
 from histobridge.objects.measure import CONFIDENCE, SECTION, measure_shapes, section_of
@@ -164,9 +164,7 @@ class Worker:
         key = hashlib.sha256(msgspec.json.encode(work)).hexdigest()[:16]
         with open_slide(path) as slide, _own_folder(unfinished / key) as folder:
             slide.calibrate(mpp)
-            predictor = Predictor(
-                self.model.card, runtimes, Tiling(settings.tile, settings.margin), folder
-            )
+            predictor = Predictor(self.model.card, runtimes, settings.tile, settings.margin, folder)
             return segment_slide(slide, predictor, settings, region, with_mask)
 
     def _runtimes(self) -> tuple[str, dict[str, Runtime]]:

@@ -46,7 +46,7 @@ def write_model(
         scores = score_model(
             base, validator.reader.study, validator.parts, request.device, int8=True
         )
-        validation["earlier"] = summary_of(scores)
+        validation["earlier"] = summary_of(scores)  # the key is part of format 1
     for learner in trained.learners:
         save_network(learner.network, learner.card, folder, learner.name)
     int8 = folder / graph_name(ONLY_NETWORK, int8=True)
@@ -54,9 +54,9 @@ def write_model(
         # Augmented batches reach the values that other labs' stains will.
         batches = ([images for images, _ in sampler.batch(n)] for n in range(_CALIBRATION_BATCHES))
         quantise(folder / graph_name(ONLY_NETWORK), int8, batches)
-        rough = validator.run(best.pipeline, {ONLY_NETWORK: OnnxRuntime(int8)}, 0)
-        validation["int8"] = summary_of(rough.scores)
-        if not _is_as_good(rough, best, validator, plan.countable):
+        quantised = validator.run(best.pipeline, {ONLY_NETWORK: OnnxRuntime(int8)}, 0)
+        validation["int8"] = summary_of(quantised.scores)
+        if not _is_as_good(quantised, best, validator, plan.countable):
             int8.unlink()
     origin = (
         {"from": base.fingerprint()} if base else {"encoder_weights": trained.learners[0].origin}
@@ -89,12 +89,12 @@ def write_model(
 
 
 def _is_as_good(
-    rough: Validation, exact: Validation, validator: Validator, countable: list[str]
+    quantised: Validation, exact: Validation, validator: Validator, countable: list[str]
 ) -> bool:
     # Dice is compared before clean-up, where an object near a limit on size would make it jump.
-    pixels = [validator.with_cleanup(each, []).scores.classes for each in (exact, rough)]
+    pixels = [validator.with_cleanup(each, []).scores.classes for each in (exact, quantised)]
     for name, scores in exact.scores.classes.items():
-        lost = scores.true_positives - rough.scores.classes[name].true_positives
+        lost = scores.true_positives - quantised.scores.classes[name].true_positives
         loses_objects = name in countable and lost > _INT8_OBJECT_LOSS * scores.true_positives
         dice_loss = (pixels[0][name].dice or 0) - (pixels[1][name].dice or 0)
         if loses_objects or dice_loss > _INT8_DICE_LOSS:

@@ -36,19 +36,8 @@ _SECONDS_BETWEEN_CHECKPOINTS = 60
 log = logging.getLogger(__name__)
 
 
-@dataclass(frozen=True)
-class Length:
-    """Training ends at whichever comes first."""
-
-    steps: int | None
-    deadline: float | None
-    """On the clock of `time.monotonic`."""
-    validations_to_reserve: float = 1
-    """Time kept back from the deadline, in units of what one validation takes."""
-
-
 @dataclass
-class Verdict:
+class Quality:
     score: float
     dice: float | None
     f1: float | None
@@ -56,7 +45,7 @@ class Verdict:
     """How far the score can differ by chance."""
 
 
-Result = TypeVar("Result", bound=Verdict)
+Result = TypeVar("Result", bound=Quality)
 Weights = dict[str, torch.Tensor]
 
 
@@ -68,7 +57,7 @@ class History:
     best_step: int = 0
     best_score: float | None = None
     done: float = 0
-    """The share of the schedule that lies behind."""
+    """The completed share of the schedule."""
     validation_pixels: float = 0
     network_share: float = 0
     """The share of the steps' time that was spent in the network."""
@@ -103,10 +92,13 @@ class Loop(Generic[Result]):
         self._best: Result | None = None
         self._best_weights: Weights = {}
 
-    def run(self, sampler: Sampler, loss_of: Loss, length: Length) -> None:
-        """Leave the network with the weights that validated best.
+    def run(
+        self, sampler: Sampler, loss_of: Loss, steps: int | None, end: float | None, spare: int = 1
+    ) -> None:
+        """Train for `steps`, or until only the time of `spare` validations is left before `end`.
 
-        After Ctrl-C it has the best so far, and its history's `done` is below 1.
+        `end` is on the clock of `time.monotonic`. The network is left with the weights that
+        validated best. After Ctrl-C those are the best so far, and its history's `done` is below 1.
         """
         learner = self._learner
         stepper = Stepper(learner.network, self._recipe.optimiser, loss_of, self._device)
@@ -115,9 +107,9 @@ class Loop(Generic[Result]):
         if learner.history.done == 1:
             log.info("%s was finished by the interrupted run.", learner.name)
         else:
-            if steps := len(learner.history.losses):
-                log.info("Continuing the interrupted run after step %d.", steps)
-            self._train(stepper, sampler, length)
+            if made := len(learner.history.losses):
+                log.info("Continuing the interrupted run after step %d.", made)
+            self._train(stepper, sampler, steps, end, spare)
             self._save(stepper.optimiser)
         if learner.history.done < 1:
             log.info("Stopping with the best weights so far. Ctrl-C again stops at once.")
@@ -129,9 +121,11 @@ class Loop(Generic[Result]):
         """The validation of the weights that `run` left."""
         return self._best or self._validate(self._learner.history.validation_pixels)
 
-    def _train(self, stepper: Stepper, sampler: Sampler, length: Length) -> None:
+    def _train(
+        self, stepper: Stepper, sampler: Sampler, steps: int | None, end: float | None, spare: int
+    ) -> None:
         history, recipe, device = self._learner.history, self._recipe, self._device
-        first, behind = len(history.losses), history.done
+        first, done_before = len(history.losses), history.done
         started = saved = time.monotonic()
         in_network = in_validation = reserve = 0.0
         # With few cores, threads that make batches would only take them from the network.
@@ -147,16 +141,14 @@ class Loop(Generic[Result]):
                 in_network += now - step_started
                 history.network_share = in_network / max(now - started - in_validation, 1e-9)
 
-                done = step / length.steps if length.steps else 0
-                if length.deadline is not None:
-                    available = length.deadline - started - reserve - (now - step_started)
-                    done = max(done, behind + (now - started) / max(available, 1e-9))
+                done = step / steps if steps else 0
+                if end is not None:
+                    available = end - started - reserve - (now - step_started)
+                    done = max(done, done_before + (now - started) / max(available, 1e-9))
                 elif step == first + _STEPS_BEFORE_ESTIMATE and done < 0.5:
-                    seconds = (now - started) * (1 - behind) / (done - behind)
+                    seconds = (now - started) * (1 - done_before) / (done - done_before)
                     log.info("That will take about %.0f minute(s).", max(seconds / 55, 1))
-                has_time = not length.deadline or (
-                    in_validation < _MOST_TIME_VALIDATING * (now - started)
-                )
+                has_time = not end or (in_validation < _MOST_TIME_VALIDATING * (now - started))
                 done, is_affordable, must_stop = distributed.broadcast(
                     min(done, 1), has_time, asked.is_set()
                 )
@@ -167,7 +159,7 @@ class Loop(Generic[Result]):
                     self._check()
                     took = time.monotonic() - now
                     in_validation += took
-                    reserve = took * length.validations_to_reserve
+                    reserve = took * spare
                     stale = sum(at > history.best_step for at, _, _ in history.validations)
                     history.done = 1 if stale == recipe.patience else done
                 if history.done == 1 or must_stop:

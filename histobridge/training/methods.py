@@ -18,7 +18,7 @@ from histobridge.models.networks import build_network, new_network
 from histobridge.models.networks.blocks import load_encoder_weights
 from histobridge.models.runtimes import Runtime
 from histobridge.models.torch_runtime import torch_runtimes
-from histobridge.training.loop import Learner, Length, Loop
+from histobridge.training.loop import Learner, Loop
 from histobridge.training.optimiser import build_loss
 from histobridge.training.patches import Places, Sampler
 from histobridge.training.plan import Plan
@@ -64,11 +64,13 @@ def train_single(
     def validate(pixels: float) -> Validation:
         return validator.run(pipeline, runtimes_of([learner], request), pixels)
 
+    # After the last step, each of these takes about as long as a validation.
     has_choices = any(len(candidates) > 1 for candidates in plan.cleanup)
     validations = 1 + has_choices + recipe.int8 + bool(request.base)
-    length = Length(steps_for(request, recipe, parts, pipeline.mpp), deadline, validations)
+    steps = steps_for(request, recipe, parts, pipeline.mpp)
+    loss_of = build_loss(recipe, pipeline.channels, sampler, request.device)
     loop = Loop(learner, request, recipe, validate, checkpoints)
-    loop.run(sampler, build_loss(recipe, pipeline.channels, sampler, request.device), length)
+    loop.run(sampler, loss_of, steps, deadline, validations)
     return Trained([learner], loop.best(), sampler)
 
 

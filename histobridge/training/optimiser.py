@@ -16,7 +16,6 @@ from histobridge.masks.files import IGNORED
 from histobridge.models.networks import Network
 from histobridge.models.networks.blocks import encoders_in
 from histobridge.models.torch_runtime import mixed_precision, to_batch
-from histobridge.support.arrays import Array
 from histobridge.training.augmentation import Pair
 from histobridge.training.distributed import replicated
 from histobridge.training.patches import Sampler
@@ -40,16 +39,12 @@ def build_loss(recipe: Recipe, channels: int, sampler: Sampler, device: str) -> 
     while batches < 25 and counts.sum() < _PIXELS_FOR_FREQUENCIES:
         counts += np.bincount(sampler.batch(batches)[0][1].ravel(), minlength=256)[:channels]
         batches += 1
-    weights = torch.tensor(inverse_frequencies(counts), dtype=torch.float32, device=device)
+    inverse = np.divide(counts.sum(), counts, out=np.zeros(channels), where=counts > 0)
+    weights = torch.tensor(inverse, dtype=torch.float32, device=device)
     # Weights bias a network towards rare classes. With their logarithm added to the logits in
     # the loss only, the network does not have to learn that bias.
     shift = weights.clamp(min=1).log().view(1, -1, 1, 1) * recipe.calibrate
     return lambda logits, labels: weighted_cross_entropy(logits + shift, labels, weights)
-
-
-def inverse_frequencies(counts: Array) -> Array:
-    """A class that never occurs gets no weight."""
-    return np.divide(counts.sum(), counts, out=np.zeros(len(counts)), where=counts > 0)
 
 
 def weighted_cross_entropy(logits: Tensor, labels: Tensor, weights: Tensor | None = None) -> Tensor:
@@ -90,7 +85,7 @@ class Stepper:
         self.optimiser = _optimiser(network, settings)
 
     def step(self, batch: list[Pair], number: int, done: float) -> float:
-        """Learn from a batch, and return its loss. `done` is the share of the schedule behind."""
+        """Learn from a batch and return its loss. `done` is the completed share of the schedule."""
         for group in self.optimiser.param_groups:
             group["lr"] = group["full_rate"] * rate_share(self._settings, done)
         # Small batches are noisy, so their statistics are averaged over ever more of them.

@@ -13,7 +13,7 @@ import shapely
 from histobridge.geometry import Geometries, points_in
 from histobridge.masks.files import IGNORED
 from histobridge.models.card import NetworkCard, Pipeline
-from histobridge.raster.grid import Grid, Raster, Window
+from histobridge.raster.grid import Computed, Grid, Raster, Window
 from histobridge.raster.rasterize import PolygonRaster
 from histobridge.raster.tiles import Cached, TileCache
 from histobridge.slides.color import CorrectedSlide, Corrections
@@ -28,34 +28,30 @@ _SLIDES_FOR_COLOR = 30
 _POINTS_PER_POOL = 20_000
 
 
-class Targets:
-    """What the network should answer on one part: labels, with boundaries if the plan says so."""
+def targets_of(part: Part, grid: Grid, values: dict[str, int], boundary: int = 0) -> Raster:
+    """What the network should answer on one part: labels, with boundaries of that width."""
+    rank = part.slide.rank
+    plain = part.labels.raster(grid, values, rank=rank, unannotated=part.slide.unannotated_value)
+    if not boundary:
+        return plain
+    geometries, rows = part.labels.paint_order(rank)
+    objects = PolygonRaster(geometries, rows + 1, grid, dtype=np.float32)
+    # Towards a neighbour the boundary is a pixel wider, since that is where it matters.
+    usual, wider = (
+        cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (2 * radius + 1,) * 2)
+        for radius in (boundary, boundary + 1)
+    )
 
-    def __init__(self, part: Part, grid: Grid, values: dict[str, int], boundary: int) -> None:
-        rank, fill = part.slide.rank, part.slide.unannotated_value
-        self.grid, self._boundary, self._boundary_value = grid, boundary, len(values) + 1
-        self._labels = part.labels.raster(grid, values, rank=rank, unannotated=fill)
-        if boundary:
-            geometries, rows = part.labels.paint_order(rank)
-            self._numbers = PolygonRaster(geometries, rows + 1, grid, dtype=np.float32)
-
-    def read(self, window: Window) -> Array:
-        labels = np.array(self._labels.read(window))
-        if self._boundary:
-            context = window.grown(self._boundary + 1)
-            numbers = np.array(self._numbers.read(context))
-            usual, wider = (
-                cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (2 * radius + 1,) * 2)
-                for radius in (self._boundary, self._boundary + 1)
-            )
-            # Towards a neighbour the boundary is a pixel wider, since that is where it matters.
-            lowest = cv2.erode(np.where(numbers > 0, numbers, np.float32(np.inf)), wider)
-            on_edge = (cv2.erode(numbers, usual) != numbers) | (
-                cv2.dilate(numbers, wider) != lowest
-            )
-            on_edge = on_edge[window.within(context)]
-            labels[on_edge & (labels > 0) & (labels != IGNORED)] = self._boundary_value
+    def read(window: Window) -> Array:
+        context = window.grown(boundary + 1)
+        labels, numbers = np.array(plain.read(window)), np.array(objects.read(context))
+        lowest = cv2.erode(np.where(numbers > 0, numbers, np.float32(np.inf)), wider)
+        on_edge = (cv2.erode(numbers, usual) != numbers) | (cv2.dilate(numbers, wider) != lowest)
+        on_edge = on_edge[window.within(context)]
+        labels[on_edge & (labels > 0) & (labels != IGNORED)] = len(values) + 1
         return labels
+
+    return Computed(grid, read)
 
 
 @dataclass(frozen=True)
@@ -91,10 +87,16 @@ class SlideReader:
         return slide.slide.working_grid(self.pipeline.mpp).coarser(factor)
 
     def image(self, part: Part, grid: Grid) -> Raster:
-        return _Image(grid, self, part)
+        """A view that does not keep its slide open."""
+
+        def read(window: Window) -> Array:
+            slide = self.slide(part)  # this reference keeps it open during the read
+            return slide.view(grid).read(window)
+
+        return Computed(grid, read)
 
     def targets(self, part: Part, grid: Grid, boundary: int = 0) -> Raster:
-        targets = Targets(part, grid, self.study.values, boundary)
+        targets = targets_of(part, grid, self.study.values, boundary)
         return Cached(targets, self.cache, (part, grid, boundary), 512)
 
     def layers(self, part: Part, network: NetworkCard, patch: int, factor: int = 1) -> list[Layer]:
@@ -107,19 +109,6 @@ class SlideReader:
             Layer(self.image(part, grid), self.targets(part, grid, boundary), size)
             for grid, size, boundary in inputs
         ]
-
-
-@dataclass(frozen=True)
-class _Image:
-    """A view that does not keep its slide open."""
-
-    grid: Grid
-    reader: SlideReader
-    part: Part
-
-    def read(self, window: Window) -> Array:
-        slide = self.reader.slide(self.part)
-        return slide.view(self.grid).read(window)
 
 
 def choose_corrections(study: Study, parts: list[Part], recipe: Recipe) -> Corrections:

@@ -205,7 +205,7 @@ def _cleanup_candidates(
 
 
 def _unless_changed(recipe: Recipe, settings: dict[str, object]) -> Recipe:
-    """A setting that the user has changed from auto's stays."""
+    """The recipe with these settings, except where the user has changed auto's value."""
     auto = load_recipe("auto")
     free = {n: value for n, value in settings.items() if getattr(recipe, n) == getattr(auto, n)}
     return replace(recipe, **free)

@@ -12,7 +12,7 @@ import msgspec
 from msgspec.structs import replace
 
 from histobridge.errors import InputError, UsageError
-from histobridge.models.card import Architecture, Positive
+from histobridge.models.card import Architecture, Margin, Mpp, Positive, check_mpp
 from histobridge.models.folder import Model
 from histobridge.objects.settings import Cleanup, CleanupGroup
 from histobridge.support.files import StrPath, write_bytes
@@ -23,7 +23,6 @@ _FOLDER = Path(__file__).with_name("recipes")
 Share = Annotated[float, msgspec.Meta(ge=0, le=1)]
 Patch = Annotated[int, msgspec.Meta(ge=16, le=4096)]
 Batch = Annotated[int, msgspec.Meta(gt=0, le=4096)]
-Margin = Annotated[int, msgspec.Meta(ge=0, le=1024)]
 
 
 class _Settings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
@@ -62,7 +61,7 @@ class Recipe(_Settings, frozen=True):
 
     name: str = "custom"
     architecture: Architecture | None = None
-    mpp: Annotated[float, msgspec.Meta(ge=0.01, le=1000)] | None = None
+    mpp: Mpp | None = None
     patch: Patch = 128
     batch: Batch = 8
     margin: Margin = 48
@@ -125,9 +124,10 @@ def chosen_recipe(
     base: Model | None,
 ) -> Recipe:
     """By default auto, or the recipe of the model to fine-tune, with the user's changes."""
-    changes = {**(settings or {}), **({} if mpp is None else {"mpp": mpp})}
-    if mpp is not None and not 0.01 <= mpp <= 1000:
-        raise UsageError(f"`mpp` is in µm per pixel, from 0.01 to 1000: not {mpp}.")
+    changes = dict(settings or {})
+    if mpp is not None:
+        check_mpp(mpp)
+        changes["mpp"] = mpp
     if base is None:
         return load_recipe(recipe or "auto", changes)
     if base.external:
@@ -154,7 +154,7 @@ def _changed(settings: dict[str, Any], changes: Mapping[str, Any] | None) -> Rec
 
 @dataclass(frozen=True)
 class Request:
-    """A recipe, with everything else that a call to `train` settles."""
+    """A recipe, with the other keywords of a call to `train`."""
 
     recipe: Recipe
     base: Model | None

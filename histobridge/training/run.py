@@ -100,7 +100,7 @@ def fit_model(
     """Train and write a model, with its overlays under `name` in the study.
 
     After Ctrl-C, the best model so far is written before KeyboardInterrupt is raised. A Ctrl-C
-    in the last step is too late for that, and makes this return True.
+    in the last step lets the training finish, and makes this return True.
     """
     started, run = time.monotonic(), request.run_name(study.manifest)
     inputs = [each.folder for each in (study, request.base) if each]

@@ -69,7 +69,7 @@ def classes_in(parts: Iterable[Part]) -> set[str]:
 
 
 def sample_parts(parts: list[Part], mpp: float, pixels: float, tile: int = 512) -> list[Part]:
-    """Tiles in a fixed random order, after one for each class, until the pixels are used up."""
+    """About `pixels` of the parts: a tile with each class, then tiles in a fixed random order."""
     tiles = []
     for index, part in enumerate(parts):
         side = tile * mpp / part.slide.mpp
@@ -104,7 +104,7 @@ class Split:
     training: list[Part]
     validation: list[Part]
     held_out: dict[str, Bounds]
-    """By fingerprint, the end that a training slide gives up to validation."""
+    """By fingerprint, the end of a training slide that is held out for validation."""
     description: str
 
 
@@ -127,8 +127,9 @@ def split_study(study: Study, base: ModelCard | None = None) -> Split:
 
 
 def _split(parts: list[Part], reference: Callable[[Part], Part], base: ModelCard | None) -> Split:
-    """With no validation slide, each slide gives up one end. So does one for each class they lack.
+    """With no validation slide, one end of each slide is held out.
 
+    For a class that the validation slides lack, so is one end of the slide with most of it.
     `reference` gives a part with the labels to validate against.
     """
     description = describe_split([part.slide for part in parts])

@@ -5,7 +5,6 @@ import math
 import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
@@ -22,13 +21,13 @@ from histobridge.models.card import (
     aggregator_name,
     expert_name,
 )
-from histobridge.models.heatmaps import WeightedMaps, WithMaps, size_weights
+from histobridge.models.heatmaps import size_weights, weighted_maps, with_maps
 from histobridge.models.prediction import Predictor
-from histobridge.raster.grid import Grid, Raster, Window
+from histobridge.raster.grid import Raster, Window, per_pixel
 from histobridge.raster.tiles import Cached
 from histobridge.support.arrays import Array
 from histobridge.support.progress import track
-from histobridge.training.loop import Learner, Length, Loop, Verdict
+from histobridge.training.loop import Learner, Loop, Quality
 from histobridge.training.methods import (
     Trained,
     base_channels,
@@ -61,7 +60,6 @@ LayersOf = Callable[[Part], list[Layer]]
 HeldOut = tuple[Raster, Sequence[Raster], shapely.Geometry]
 """Labels, the experts' structures, and the region in which to compare them."""
 
-
 log = logging.getLogger(__name__)
 
 
@@ -85,15 +83,15 @@ def train_two_stage(
         return learners[-1]
 
     def train(recipe: Recipe, layers_of: LayersOf, seconds: float, factor: int = 1) -> None:
-        """The latest network, on the first of `places`. The second is held out."""
+        """Train the network that was added last on `places[0]`, and validate on `places[1]`."""
         learner, end = learners[-1], deadline and time.monotonic() + seconds
         log.info("Training %s", learner.name)
-        length = Length(steps_for(request, recipe, places[0].parts, pipeline.mpp * factor), end)
+        steps = steps_for(request, recipe, places[0].parts, pipeline.mpp * factor)
         sampler = Sampler(places[0], layers_of, recipe, request.seed + len(learners))
         held_out = Sampler(places[1], layers_of, replace(recipe, augmentation="none"), 0)
         loss_of = build_loss(recipe, learner.card.outputs, sampler, request.device)
-        validate = partial(_patch_verdict, learner, recipe, held_out, loss_of)
-        Loop(learner, request, recipe, validate, checkpoints).run(sampler, loss_of, length)
+        validate = partial(_patch_quality, learner, recipe, held_out, loss_of)
+        Loop(learner, request, recipe, validate, checkpoints).run(sampler, loss_of, steps, end)
         if learner.was_asked_to_stop:  # there is no model until every network has been trained
             raise KeyboardInterrupt
 
@@ -119,10 +117,9 @@ def train_two_stage(
         multires, maps = _heat_maps(reader, predictor, parts, factors, areas, request.seed, stack)
 
         def with_map(part: Part, channel: int) -> list[Layer]:
-            grid, own = reader.grid(part), slice(channel, channel + 1)
-            targets = _OneAgainstRest(grid, reader.targets(part, grid), values[channel])
-            image = WithMaps(grid, reader.image(part, grid), maps[part], own)
-            return [Layer(image, targets, stage.patch)]
+            grid, binary = reader.grid(part), partial(_one_against_rest, values[channel])
+            image = with_maps(reader.image(part, grid), maps[part], slice(channel, channel + 1))
+            return [Layer(image, per_pixel(reader.targets(part, grid), binary), stage.patch)]
 
         keys = ("patch", "batch", "margin", "tile", "epochs", "optimiser")
         second = replace(recipe, **{key: getattr(stage, key) for key in keys})
@@ -162,15 +159,15 @@ def _heat_maps(
     held_out = [(reader.targets(p, reader.grid(p)), experts[p], p.labels.region) for p in parts]
     weightings = tune_weighting(held_out, areas, seed)
     return Multires(factors, weightings), {
-        p: Cached(WeightedMaps(reader.grid(p), found, weightings), reader.cache, (p, "maps"), 512)
+        p: Cached(weighted_maps(found, weightings), reader.cache, (p, "maps"), 512)
         for p, found in experts.items()
     }
 
 
 @torch.inference_mode()
-def _patch_verdict(
+def _patch_quality(
     learner: Learner, recipe: Recipe, sampler: Sampler, loss_of: Loss, pixels: float
-) -> Verdict:
+) -> Quality:
     """The loss on fixed held-out patches, since one network alone gives no objects."""
     loss, size = 0.0, learner.card.outputs
     confusion = np.zeros(size * size)
@@ -181,18 +178,11 @@ def _patch_verdict(
         confusion += pairs.bincount(minlength=size * size).cpu().numpy()
     table = confusion.reshape(size, size)
     dice = (2 * table.diagonal() / np.maximum(table.sum(0) + table.sum(1), 1))[1:].mean()
-    return Verdict(-loss, float(dice), None)
+    return Quality(-loss, float(dice), None)
 
 
-@dataclass(frozen=True)
-class _OneAgainstRest:
-    grid: Grid
-    labels: Raster
-    value: int
-
-    def read(self, window: Window) -> Array:
-        labels = self.labels.read(window)
-        return np.where(labels == IGNORED, labels, labels == self.value)
+def _one_against_rest(value: int, labels: Array) -> Array:
+    return np.where(labels == IGNORED, labels, labels == value)
 
 
 def _areas(parts: list[Part], classes: list[str], value: int) -> Array:

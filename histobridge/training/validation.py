@@ -36,7 +36,7 @@ from histobridge.raster.tiles import TileCache, TileStore
 from histobridge.study.manifest import Study, open_study
 from histobridge.support.arrays import Array
 from histobridge.support.files import StrPath, write_bytes
-from histobridge.training.loop import Verdict
+from histobridge.training.loop import Quality
 from histobridge.training.optimiser import run_batch
 from histobridge.training.patches import Places, Sampler, SlideReader
 from histobridge.training.recipe import Recipe
@@ -53,7 +53,7 @@ _NOISE_BATCH = 50
 
 
 @dataclass
-class Validation(Verdict):
+class Validation(Quality):
     """A model's output on the held-out parts."""
 
     pipeline: Pipeline
@@ -144,12 +144,12 @@ class Validator:
         }
         drawn = [each.true_positives + each.false_negatives for each in scores.classes.values()]
         noise = min(1 / max(min(drawn), 1), _MOST_NOISE)  # one object of the rarest class
-        verdict = mean(by_class.values()) or 0, scores.mean_dice, scores.mean_f1
-        return Validation(*verdict, pipeline, outputs, objects, scores, by_class, noise=noise)
+        quality = mean(by_class.values()) or 0, scores.mean_dice, scores.mean_f1
+        return Validation(*quality, pipeline, outputs, objects, scores, by_class, noise=noise)
 
 
 def _only_ignored(found: Geometries, labels: Labels) -> Array:
-    """Which objects match an ignored area. What sticks out of it is no false positive."""
+    """Which objects match an ignored area. Their parts beyond it are not false positives."""
     if not len(labels.unknown):
         return np.zeros(len(found), bool)
     ignored, drawn = (

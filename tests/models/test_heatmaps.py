@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from scipy import ndimage, special
 
 from histobridge.models.card import SizeWeighting
-from histobridge.models.heatmaps import Structures, WeightedMaps, confident_pixels, size_weights
+from histobridge.models.heatmaps import Structures, confident_pixels, size_weights, weighted_maps
 from histobridge.raster.grid import Grid, mosaic
 from tests.helpers import ArrayRaster
 
@@ -50,7 +50,7 @@ def test_equation_3_in_tiles_equals_a_plain_version_on_whole_arrays(seed, tile):
                 padded, None, fx=2**level, fy=2**level, interpolation=cv2.INTER_CUBIC
             )
             expected[..., value - 1] += larger[2 << level : -2 << level, 2 << level : -2 << level]
-    maps = WeightedMaps(fine, experts, {1: WEIGHTING, 2: WEIGHTING})
+    maps = weighted_maps(experts, {1: WEIGHTING, 2: WEIGHTING})
     tiled = mosaic(
         fine.window, [(w, maps.read(w)) for w in fine.window.tiles(tile)], np.zeros(2, np.uint8)
     )

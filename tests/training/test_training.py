@@ -14,11 +14,10 @@ from histobridge.training.augmentation import AUGMENTATIONS
 from histobridge.training.optimiser import (
     build_loss,
     dice_cross_entropy,
-    inverse_frequencies,
     rate_share,
     weighted_cross_entropy,
 )
-from histobridge.training.patches import Layer, Places, Sampler, Targets
+from histobridge.training.patches import Layer, Places, Sampler, targets_of
 from histobridge.training.plan import plan_training
 from histobridge.training.recipe import Recipe, load_recipe
 from histobridge.training.splits import split_study
@@ -123,7 +122,7 @@ def test_patches_are_balanced_aligned_and_never_show_held_out_labels(study):
     assert set(validation[0].labels.objects.classes) == {"Red", "Blue"}
     part = training[0]
     slide = study.open_slide(part.slide)
-    targets = Targets(part, slide.grid(), study.values, 0)
+    targets = targets_of(part, slide.grid(), study.values)
     layers = [Layer(slide.view(slide.grid()), targets, 48)]
     recipe = Recipe(batch=300, object_share=1, augmentation="none")
     ((images, labels),) = Sampler(
@@ -178,8 +177,7 @@ def test_glands_keep_their_lumens_and_are_not_split(tmp_path):
 
 def test_losses_leave_out_ignored_pixels():
     logits, labels = torch.randn(2, 3, 6, 6), torch.randint(3, (2, 6, 6))
-    weights = torch.tensor(inverse_frequencies(np.array([6, 3, 1])), dtype=torch.float32)
-    assert weights.tolist() == pytest.approx([10 / 6, 10 / 3, 10])
+    weights = torch.tensor([1.5, 3, 10])
     expected = torch.nn.functional.cross_entropy(logits[..., :4], labels[..., :4], weights)
     cropped = dice_cross_entropy(logits[..., :4], labels[..., :4])
     labels[..., 4:] = 255
@@ -217,7 +215,7 @@ def test_a_context_shows_the_same_place_in_the_same_way(study, augmentation):
     slide = study.open_slide(parts[0].slide)
     grids = slide.grid(), slide.grid().coarser(4)
     layers = [
-        Layer(slide.view(g), Targets(parts[0], g, study.values, 0), size)
+        Layer(slide.view(g), targets_of(parts[0], g, study.values), size)
         for g, size in zip(grids, (64, 48), strict=True)
     ]
     sampler = Sampler(

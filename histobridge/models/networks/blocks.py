@@ -4,6 +4,7 @@ import logging
 from collections.abc import Sequence
 from itertools import pairwise
 from pathlib import Path
+from typing import Any
 
 from monai.networks.blocks import Convolution
 from monai.networks.nets import ResNet
@@ -15,20 +16,16 @@ from torch.nn.functional import avg_pool2d, pad
 from histobridge.errors import HistobridgeError, InputError
 from histobridge.support.files import StrPath, require_file
 
+HUB_FILE = "model.safetensors"
+_WIDTHS = [64, 128, 256, 512]
+
+log = logging.getLogger(__name__)
+
 
 def conv(inputs: int, outputs: int, kernel: int = 3, dilation: int = 1) -> nn.Module:
     """Convolution, batch norm and ReLU."""
-    relu = ("relu", {"inplace": True})
-    return Convolution(
-        2,
-        inputs,
-        outputs,
-        kernel_size=kernel,
-        dilation=dilation,
-        act=relu,
-        norm="batch",
-        bias=False,
-    )
+    after: dict[str, Any] = {"norm": "batch", "act": ("relu", {"inplace": True})}
+    return Convolution(2, inputs, outputs, 1, kernel, dilation=dilation, bias=False, **after)
 
 
 def stack(widths: Sequence[int], dilation: int = 1) -> nn.Module:
@@ -38,13 +35,6 @@ def stack(widths: Sequence[int], dilation: int = 1) -> nn.Module:
 
 def enlarge(features: Tensor, factor: int) -> Tensor:
     return nn.functional.interpolate(features, scale_factor=factor, mode="bilinear")
-
-
-HUB_FILE = "model.safetensors"
-
-_WIDTHS = [64, 128, 256, 512]
-
-log = logging.getLogger(__name__)
 
 
 class ResNetEncoder(ResNet):
@@ -104,7 +94,9 @@ def encoders_in(network: nn.Module) -> list[nn.Module]:
 def load_encoder_weights(network: nn.Module, source: StrPath | None) -> str:
     """Load from a file, from the hub (None) or not at all ('none'), and say which happened."""
     origin = "none"
-    for encoder in encoders_in(network) if source is None or str(source).lower() != "none" else ():
+    if source is not None and str(source).lower() == "none":
+        return origin
+    for encoder in encoders_in(network):
         repository = ENCODERS[type(encoder)]
         path = _download(repository) if source is None else require_file(source)
         try:
