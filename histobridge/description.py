@@ -19,11 +19,13 @@ from histobridge.support.files import StrPath, require_file
 Description = dict[str, Any]
 
 
-def describe(path: StrPath, *, slide: StrPath | None = None) -> Description:
-    """Plain data on a slide, mask, annotation file, QuPath project, study, model or results.
+def describe(path: Annotations | StrPath, *, slide: StrPath | None = None) -> Description:
+    """Plain data on objects, a slide, mask, annotation file, project, study, model or results.
 
     `slide` places an annotation file's objects, which NDPA needs.
     """
+    if isinstance(path, Annotations):
+        return _objects(path)
     path = Path(path)
     for name, describer in {
         "study.json": _study,
@@ -36,7 +38,7 @@ def describe(path: StrPath, *, slide: StrPath | None = None) -> Description:
         return _project(path)
     if require_file(path).suffix.lower() in SLIDE_SUFFIXES:
         return _image(path)
-    return {"kind": "annotations", **_objects(read_annotations(path, slide=slide))}
+    return _objects(read_annotations(path, slide=slide))
 
 
 def _objects(annotations: Annotations) -> Description:
@@ -54,6 +56,7 @@ def _objects(annotations: Annotations) -> Description:
             }
         )
     return {
+        "kind": "annotations",
         "objects": len(annotations),
         "predicted": int(annotations.predicted.sum()),
         "without_area": int((area == 0).sum()),

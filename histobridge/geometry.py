@@ -253,14 +253,6 @@ def unchanged(before: Geometries, after: Geometries) -> Array:
     return same
 
 
-def same_as(geometries: Geometries, regions: Geometries) -> Array:
-    """Which of the geometries are also among the regions."""
-    same = np.zeros(len(geometries), bool)
-    region, found = shapely.STRtree(geometries).query(regions)
-    same[found[shapely.equals_exact(geometries[found], regions[region], 0.01)]] = True
-    return same
-
-
 def match(first: Array, second: Array, score: Array, allowed: Array) -> Array:
     """Choose among the allowed pairs, one to one: as many as possible, with the highest score."""
     pairs = np.flatnonzero(allowed)

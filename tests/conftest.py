@@ -1,4 +1,5 @@
 import os
+import sys
 from pathlib import Path
 from typing import NamedTuple
 
@@ -42,6 +43,7 @@ def cli(capsys):
 
     def call(*arguments):
         capsys.readouterr()
+        sys.stdout.reconfigure(errors="replace")  # as `main` does
         status = run([str(argument) for argument in arguments])
         return Outcome(status, *capsys.readouterr())
 

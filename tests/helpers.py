@@ -1,5 +1,7 @@
 """Small slides, annotation files and models for tests."""
 
+import os
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -11,6 +13,9 @@ from histobridge.formats.qupath.project_writer import NewEntries
 from histobridge.raster.grid import Grid, mosaic
 
 GLASS, TISSUE, RED, BLUE = (240, 240, 240), (200, 140, 190), (230, 20, 20), (20, 20, 230)
+ODD_STEMS = {"long": "n" * 230}
+if sys.platform == "linux":  # the others refuse a name that is not Unicode
+    ODD_STEMS["latin-1"] = os.fsdecode("Müller".encode("latin-1"))
 
 
 class ArrayRaster:

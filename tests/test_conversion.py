@@ -1,8 +1,10 @@
+import errno
 import json
 import shutil
 import subprocess
 import sys
 from pathlib import Path
+from unittest.mock import patch
 
 import pytest
 import shapely
@@ -12,6 +14,8 @@ from histobridge.annotations import Annotations
 from histobridge.formats import read_annotations, write_annotations
 from histobridge.formats.qupath import read_project
 from histobridge.slides.info import SlideInfo
+from histobridge.slides.slide import slide_info
+from tests.helpers import ODD_STEMS, one_line_error, painted, snapshot, write_project, write_slide
 
 GOLDEN = Path(__file__).parent / "data/qupath-golden/0.7.0"
 SQUARE = Annotations.of([shapely.box(110, 210, 120, 220)], classes="Tumor", mpp=0.5)
@@ -130,8 +134,6 @@ def test_geojson_to_geojson_stays_in_place_without_the_slide(cli, tmp_path, ours
 
 
 def test_xml_is_refused_when_only_a_missing_slide_knows_the_origin(cli, tmp_path):
-    from tests.helpers import write_project
-
     slide = SlideInfo(tmp_path / "a.mrxs", 999, 999, vendor="mirax", bounds=(100, 200, 50, 50))
     done = cli("convert", write_project(tmp_path, [(slide, SQUARE)]), tmp_path / "a.xml")
     assert done.status == 1 and "--slides" in done.err
@@ -173,3 +175,124 @@ def test_groovy_scripts_are_copied_but_never_over_an_edited_one(cli, tmp_path):
     assert names(tmp_path) == ["export_annotations.groovy", "import_results.groovy"]
     (tmp_path / "import_results.groovy").write_text("mine")
     assert cli("groovy", "--out", tmp_path).status == 1
+
+
+def scans(folder, *names):
+    """Slides that differ, each with its place in `names` as its width."""
+    return [write_slide(folder / n, painted(300 + at, 300)) for at, n in enumerate(names)]
+
+
+def test_one_xml_never_serves_several_slides(cli, tmp_path):
+    """A13"""
+    scans(tmp_path / "s", "a.tif", "a.tiff", "A.ome.tif", "S1 1.tif", "S11.tif")
+    for name in ("a.xml", "a.tiff.xml", "S11.xml"):
+        write_annotations(SQUARE, tmp_path / "s" / name)
+    (tmp_path / "s/dataset.json").write_text('{"name": "kidneys"}')
+    one_line_error(cli("convert", tmp_path / "s", tmp_path / "p"), "a.xml", "fits both")
+    objects = {entry.name: len(entry.read()) for entry in read_project(tmp_path / "p")}
+    assert objects == {"a.tiff": 1, "S11.tif": 1, "S1 1.tif": 0}
+    one_line_error(cli("convert", tmp_path / "s/a.xml", tmp_path / "a.geojson"), "fits both")
+
+
+def test_slides_of_one_name_get_a_file_each_and_never_the_other_ones(cli, tmp_path):
+    """A13"""
+    slides = scans(tmp_path / "s", "p1/HE.tif", "p2/HE.tif", "a.tif", "a.tiff")
+    images = [
+        (slide_info(path), Annotations.of(SQUARE.geometries, classes=f"Of {at}"))
+        for at, path in enumerate(slides)
+    ]
+    project = write_project(tmp_path / "p", images)
+    assert cli("convert", project, tmp_path / "xml").status == 0
+    assert {path.name: read_annotations(path).classes[0] for path in tmp_path.glob("xml/*")} == {
+        "HE.entry-1.xml": "Of 0",
+        "HE.entry-2.xml": "Of 1",
+        "a.tif.xml": "Of 2",
+        "a.tiff.xml": "Of 3",
+    }
+    assert cli("convert", project, tmp_path / "one.xml", "--slide", slides[1]).status == 0
+    assert read_annotations(tmp_path / "one.xml").classes[0] == "Of 1"
+    back = cli("convert", tmp_path / "xml", tmp_path / "q/q.qpproj", "--slides", tmp_path / "s")
+    assert back.status == 1 and back.err.count("fits both") == 2
+    assert [entry.slide_path for entry in read_project(tmp_path / "q")] == slides[2:]
+
+
+def test_a_file_beside_its_slide_wins_over_a_namesake(cli, tmp_path):
+    """A13"""
+    _, second = scans(tmp_path / "s", "p1/HE.tif", "p2/HE.tif")
+    write_annotations(SQUARE, xml := second.with_suffix(".xml"))
+    assert cli("convert", xml, tmp_path / "p/p.qpproj", "--slides", tmp_path / "s").status == 0
+    assert [entry.slide_path for entry in read_project(tmp_path / "p")] == [second]
+
+
+@pytest.mark.parametrize("suffix", [".xml", ".geojson"])
+def test_writing_onto_a_file_keeps_it(tmp_path, suffix):
+    """A20"""
+    (path := tmp_path / f"a{suffix}").write_text("a day's work")
+    write_annotations(SQUARE, path)
+    assert (tmp_path / f"a{suffix}.backup-1").read_text() == "a day's work"
+    assert len(read_annotations(path)) == 1
+
+
+KILLED_AT_A_FLUSH = """
+import itertools, os, sys, histobridge
+flushes = itertools.count(1)
+os.fsync = lambda _: next(flushes) == int(sys.argv[1]) and os._exit(9)
+histobridge.convert("slides", "out", to=sys.argv[2])
+"""
+
+
+def tree(folder):
+    return sorted(path.relative_to(folder).as_posix() for path in folder.rglob("*"))
+
+
+@pytest.mark.parametrize(("to", "flush"), [("geojson", 2), *(("qupath", n) for n in (1, 3, 4, 5))])
+def test_a_killed_run_is_continued_and_leaves_nothing_behind(cli, slides, tmp_path, to, flush):
+    """A23"""
+    command = [sys.executable, "-c", KILLED_AT_A_FLUSH, str(flush), to]
+    assert subprocess.run(command, cwd=tmp_path, check=False).returncode == 9
+    assert list(tmp_path.rglob(".partial-*"))
+    for name in ("out", "clean"):
+        assert cli("convert", slides, tmp_path / name, "--to", to).status == 0
+    assert tree(tmp_path / "out") == tree(tmp_path / "clean")
+    before = snapshot(tmp_path / "out")
+    again = cli("convert", slides, tmp_path / "out", "--to", to)
+    assert again.status == 0 and "Wrote" not in again.out
+    assert snapshot(tmp_path / "out") == before
+
+
+@pytest.mark.parametrize(("to", "flush"), [("geojson", 2), *(("qupath", n) for n in (1, 3, 4, 5))])
+def test_a_full_disk_names_the_target_and_a_rerun_finishes(cli, slides, tmp_path, to, flush):
+    """A23"""
+    outcomes = [None] * (flush - 1) + [OSError(errno.ENOSPC, "No space left on device")]
+    with patch("os.fsync", side_effect=outcomes):
+        failed = cli("convert", slides, tmp_path / "out", "--to", to)
+    one_line_error(failed, tmp_path / "out", "No space")
+    assert ".partial" not in failed.err
+    assert not [*tmp_path.rglob(".partial-*"), *tmp_path.glob("out/data/*")]
+    for name in ("out", "clean"):
+        assert cli("convert", slides, tmp_path / name, "--to", to).status == 0
+    assert tree(tmp_path / "out") == tree(tmp_path / "clean")
+
+
+@pytest.mark.parametrize("to", ["qupath", "geojson"])
+@pytest.mark.parametrize("stem", ODD_STEMS.values(), ids=ODD_STEMS)
+def test_odd_file_names_are_converted(cli, slides, tmp_path, to, stem):
+    """A26"""
+    for suffix in (".png", ".xml"):
+        shutil.copy(slides / f"a{suffix}", slides / (stem + suffix))
+    assert cli("convert", slides, tmp_path / "out", "--to", to).status == 0
+    if to == "qupath":
+        assert slides / f"{stem}.png" in [e.slide_path for e in read_project(tmp_path / "out")]
+    assert cli("convert", tmp_path / "out", tmp_path / "xml", "--to", "xml").status == 0
+    assert len(read_annotations(tmp_path / "xml" / f"{stem}.xml")) == 1
+
+
+@pytest.mark.parametrize("to", ["qupath", "geojson"])
+@pytest.mark.parametrize("name", ["a.png", "a.xml"])
+def test_a_loop_of_links_fails_alone(cli, slides, tmp_path, to, name):
+    """A26"""
+    (slides / name).unlink()
+    (slides / name).symlink_to(name)
+    done = cli("convert", slides, tmp_path / "out", "--to", to)
+    one_line_error(done, name)
+    assert "(1 object)" in done.out

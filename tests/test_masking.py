@@ -9,7 +9,7 @@ from PIL import Image
 
 import histobridge
 from histobridge.masks.files import MaskFile
-from tests.helpers import annotate, disc, inside, one_line_error, painted, write_slide
+from tests.helpers import ODD_STEMS, annotate, disc, inside, one_line_error, painted, write_slide
 
 masks = arrays(
     np.uint8,
@@ -195,3 +195,73 @@ def test_a_picture_is_not_a_mask(cli, tmp_path):
     one_line_error(
         cli("vectorize", tmp_path / "m.png", "--out", tmp_path / "a.xml"), "colour picture"
     )
+
+
+def test_tissue_under_a_prediction_is_ignored_beside_drawn_objects(cli, tmp_path, slide):
+    """A10, A11"""
+    objects = ("A", shapely.box(0, 0, 10, 10)), ("A", shapely.box(5, 0, 30, 10))
+    mixed = annotate(tmp_path / "a.geojson", *objects, predicted=[False, True])
+    done = cli("rasterize", mixed, "--slide", slide, "--out", tmp_path / "a.ome.tif")
+    assert "1 prediction" in done.err
+    row = tifffile.imread(tmp_path / "a.ome.tif")[5, :40]
+    assert row.tolist() == [1] * 10 + [255] * 20 + [0] * 10
+    assert not histobridge.vectorize(tmp_path / "a.ome.tif").predicted.any()
+
+
+def test_predictions_alone_stay_predictions_through_a_mask(tmp_path, slide):
+    found = annotate(tmp_path / "a.xml", ("A", shapely.box(0, 0, 10, 10)), predicted=True)
+    histobridge.rasterize(found, slide, tmp_path / "a.ome.tif")
+    assert histobridge.vectorize(tmp_path / "a.ome.tif").predicted.tolist() == [True]
+
+
+@pytest.mark.parametrize("stem", ODD_STEMS.values(), ids=ODD_STEMS)
+def test_odd_file_names_work(cli, tmp_path, slide, stem):
+    """A26"""
+    slide = slide.rename(tmp_path / f"{stem}.tif")
+    drawn = annotate(tmp_path / f"{stem}.xml", ("A", shapely.box(0, 0, 10, 10)))
+    mask, traced = tmp_path / f"{stem}.mask.ome.tif", tmp_path / f"{stem}.geojson"
+    assert cli("rasterize", drawn, "--slide", slide, "--out", mask).status == 0
+    assert cli("vectorize", mask, "--slide", slide, "--out", traced).status == 0
+    assert '"mean_dice": 1.0' in cli("evaluate", traced, drawn, "--json").out
+    for path in (slide, drawn, mask):
+        assert cli("info", path, "--json").status == 0
+
+
+COMMANDS = {
+    "rasterize": ["a.xml", "--slide", "slide.tif", "--out", "out.tif"],
+    "vectorize": ["m.png", "--slide", "slide.tif", "--out", "out.xml"],
+    "evaluate": ["m.png", "a.xml", "--slide", "slide.tif"],
+    "info": ["a.xml", "--slide", "slide.tif"],
+}
+
+
+@pytest.fixture
+def inputs(tmp_path, slide, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    annotate(tmp_path / "a.xml", ("A", shapely.box(0, 0, 10, 10)))
+    Image.new("L", (203, 101), 1).save("m.png")
+
+
+@pytest.mark.parametrize(
+    ("command", "name"),
+    [(c, w) for c, words in COMMANDS.items() for w in words if "." in w and "out" not in w],
+)
+@pytest.mark.parametrize("fault", ["loop", "overlong"])
+def test_an_unusable_path_gets_one_line(cli, tmp_path, inputs, command, name, fault):
+    """A26"""
+    assert cli(command, *COMMANDS[command]).status == 0
+    for path in tmp_path.glob("out.*"):
+        path.unlink()
+    bad = "n" * (300 if fault == "overlong" else 3) + name
+    if fault == "loop":
+        (tmp_path / bad).symlink_to(bad)
+    one_line_error(cli(command, *(bad if w == name else w for w in COMMANDS[command])), bad)
+    assert not list(tmp_path.glob("out.*"))
+
+
+@pytest.mark.parametrize("command", ["rasterize", "vectorize", "evaluate"])
+@pytest.mark.parametrize("mpp", ["-3", "nan", "0", "inf"])
+def test_an_impossible_pixel_size_is_refused(cli, tmp_path, inputs, command, mpp):
+    """A26"""
+    one_line_error(cli(command, *COMMANDS[command], "--slide-mpp", mpp), "--slide-mpp", status=2)
+    assert not list(tmp_path.glob("out.*"))

@@ -23,8 +23,9 @@ from histobridge.evaluation.counting import Counts, compare
 from histobridge.evaluation.metrics import Score, Scores, mean, score
 from histobridge.evaluation.pairs import Pair, Pairing, pair_sides
 from histobridge.formats import read_annotations
+from histobridge.formats.frames import as_slide_info
 from histobridge.formats.geojson.reading import stated_origin
-from histobridge.formats.table import as_annotations, as_slide_info
+from histobridge.formats.table import as_annotations
 from histobridge.masks.files import MaskFile, meaning_of_255, on_slide, trace_mask
 from histobridge.masks.labels import Labels, RegionSource, on_one_plane
 from histobridge.raster.grid import Grid
@@ -192,12 +193,13 @@ class _Reader:
                     slide or mask.slide or SlideInfo(mask.path, grid.width, grid.height, grid.mpp)
                 )
         frame = slide or _stated_frame([side.path for side in both.values() if not side.objects])
-        # XML takes the most room while it is read, so the reference goes first.
+        # The reference is often XML, which needs the most memory to read, so it goes first.
         for index in sorted(both.keys() - sides.keys(), reverse=True):
             given, path = objects.get(index), both[index].path
             read = as_annotations(path if given is None else given, frame)
             read = on_one_plane(read, path, self.plane)
-            sides[index] = replace(read, ids=read.names, measurements={})  # to save memory
+            # Ids and measurements are not scored, and a million of them take much memory.
+            sides[index] = replace(read, ids=np.full(len(read), "", object), measurements={})
             del read
         roi = regions.of(pair.path, frame)
         return _Case(pair.name, pair.truth.path, [sides[0], sides[1]], slide, roi)

@@ -14,7 +14,7 @@ from tempfile import TemporaryDirectory
 from histobridge.annotations import Annotations
 from histobridge.classes import check_class_source, rename_classes, unmatched_renames
 from histobridge.errors import FileError, InputError, UsageError
-from histobridge.formats.frames import shifted
+from histobridge.formats.frames import as_slide_info, shifted
 from histobridge.formats.geojson.reading import stated_origin
 from histobridge.formats.qupath.images import UNPLACED
 from histobridge.formats.qupath.locations import path_text
@@ -30,12 +30,12 @@ from histobridge.formats.table import (
     SUFFIXES,
     WRITABLE,
     annotation_files,
-    as_slide_info,
+    as_annotations,
     format_of,
-    read_annotations,
     write_annotations,
     writer_for,
 )
+from histobridge.geometry import MAX_COORDINATE
 from histobridge.slides.discovery import SlideNames, ambiguity, name_key, slides_for, slides_in
 from histobridge.slides.info import SlideInfo, pixel_size
 from histobridge.support.files import (
@@ -78,7 +78,7 @@ class Conversion:
 
 
 def convert(
-    source: StrPath,
+    source: Annotations | StrPath,
     target: StrPath,
     *,
     to: str | None = None,
@@ -90,19 +90,26 @@ def convert(
     path_map: Mapping[str, str] | None = None,
     force: bool = False,
 ) -> Conversion:
-    """Convert a file, a folder or a project to a file (.xml, .geojson), a .qpproj or a folder.
+    """Convert objects, a file, a folder or a project to .xml, .geojson, .qpproj or a folder.
 
     A folder is filled in the format `to`. By default, slides with XML become a QuPath project,
     QuPath's files become XML, and the rest becomes GeoJSON. Slides are looked for beside their
     annotations and under `slides`. `offset` is added to every position, in pixels. Without
     `force`, an existing output must be what would be written.
     """
-    source, target = Path(source), Path(target)
+    objects = source if isinstance(source, Annotations) else None
+    source, target = Path("`source`" if isinstance(source, Annotations) else source), Path(target)
     check_class_source(class_from)
+    if not all(abs(each) < MAX_COORDINATE for each in offset):
+        raise UsageError(f"`offset` is two numbers of pixels, not {offset}.")
     to = _target_format(source, target, to)
     given = None if slide is None else require_file(slide)
     if project := project_file(source):
         sources = _project_sources(project, given, slides, path_map)
+    elif objects is not None:
+        if not (given or target.suffix.lower() in _TARGETS):
+            raise UsageError("Objects have no name. Give `target` a file's name, or pass `slide`.")
+        sources = [_Source((given,) if given else (), objects=objects)]
     else:
         sources = _file_sources(source, target, to, given, slides)
     if source.is_dir() and not project and to in (None, _PROJECT):
@@ -124,22 +131,23 @@ def convert(
 
 @dataclass(frozen=True)
 class _Source:
-    """One set of annotations: a file, a project's entry, or a slide that has none."""
+    """One set of annotations: a file, a project's entry, or else the objects given, if any."""
 
     slides: tuple[Path, ...]
     """Those that it fits. With more than one it cannot be converted."""
     file: Path | None = None
     entry: ProjectEntry | None = None
+    objects: Annotations = field(default_factory=Annotations.of)
 
     def __str__(self) -> str:
         if self.entry:
             return f"{self.entry.name} (entry {self.entry.entry_id})"
-        return str(self.file or self.slides[0])
+        return str(self.file or next(iter(self.slides), "`source`"))
 
     @property
     def is_from_qupath(self) -> bool:
         try:
-            return not self.file or format_of(self.file).frame == "QuPath"
+            return format_of(self.file).frame == "QuPath" if self.file else bool(self.entry)
         except InputError:
             return False  # it is named when it is read
 
@@ -157,9 +165,7 @@ class _Source:
     def read(self, slide: SlideInfo | None, class_from: str) -> Annotations:
         if self.entry:
             return self.entry.read(slide, class_from=class_from)
-        if self.file:
-            return read_annotations(self.file, slide=slide, class_from=class_from)
-        return Annotations.of()
+        return as_annotations(self.file or self.objects, slide, class_from)
 
 
 @dataclass
@@ -363,7 +369,7 @@ def _outputs(
 
 
 def _stems(sources: list[_Source]) -> Iterable[str]:
-    """A different name for each output, which never passes for that of another source's slide."""
+    """A different name for each output. None could be paired with another source's slide."""
     slides = {s: [_shown_path(s.entry)] if s.entry else s.slides for s in sources}
     names, taken = SlideNames(path for each in slides.values() for path in each), set()
     for place, (source, fitting) in enumerate(slides.items(), 1):

@@ -10,9 +10,18 @@ from histobridge.annotations import Annotations
 from histobridge.errors import InputError
 from histobridge.geometry import Points, repaired
 from histobridge.slides.info import SlideInfo
+from histobridge.support.files import StrPath
 from histobridge.support.text import sentences
 
 Offset = tuple[float, float]
+
+
+def as_slide_info(slide: StrPath | SlideInfo | None) -> SlideInfo | None:
+    if slide is None or isinstance(slide, SlideInfo):
+        return slide
+    from histobridge.slides.slide import slide_info  # the slide readers are slow to load
+
+    return slide_info(slide)
 
 
 def bounds_origin(slide: SlideInfo | None) -> Offset:

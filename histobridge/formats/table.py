@@ -14,7 +14,7 @@ from histobridge.errors import InputError, UsageError
 from histobridge.formats.aperio.reading import read_aperio_file
 from histobridge.formats.aperio.writing import write_aperio
 from histobridge.formats.asap import read_asap
-from histobridge.formats.frames import Offset, noting_strays
+from histobridge.formats.frames import Offset, as_slide_info, noting_strays
 from histobridge.formats.geojson.reading import is_geojson, read_geojson
 from histobridge.formats.geojson.writing import write_geojson
 from histobridge.formats.ndpa import read_ndpa
@@ -55,14 +55,13 @@ def _xml_root(tag: bytes) -> bytes:
     return _XML_PROLOG + rb"<%b[\s/>]" % tag
 
 
+_APERIO = _xml_root(b"Annotations")
 FORMATS = (
-    Format(
-        "XML", (".xml",), _xml_root(b"Annotations"), "ImageScope", read_aperio_file, write_aperio
-    ),
+    Format("Aperio XML", (".xml",), _APERIO, "ImageScope", read_aperio_file, write_aperio),
     Format("GeoJSON", (".geojson", ".json"), rb"\s*[{\[]", "QuPath", read_geojson, write_geojson),
     Format("QuPath data file", (".qpdata",), MAGIC.replace(b"\0", b""), "QuPath", read_qpdata_file),
-    # A relative of ImageScope's XML. Their one reader tells them apart by their regions.
-    Format("HALO XML", (".annotations",), _xml_root(b"Annotations"), "image", read_aperio_file),
+    # It starts like Aperio's XML. The reader that they share tells them apart by their regions.
+    Format("HALO XML", (".annotations",), _APERIO, "image", read_aperio_file),
     Format("ASAP XML", (".xml",), _xml_root(b"ASAP_Annotations"), "image", read_asap),
     Format("NDPA", (".ndpa",), _xml_root(b"annotations"), "glass", read_ndpa),
 )
@@ -75,8 +74,8 @@ def read_annotations(
 ) -> Annotations:
     """Read Aperio, HALO, ASAP or NDPA XML, GeoJSON or .qpdata, told apart by content.
 
-    With `slide`, each viewer's own origin, rotation and unit are undone. `class_from` is one of
-    `CLASS_SOURCES`. Whatever was repaired or skipped is in the result's `notes`.
+    With `slide`, each viewer's own origin, rotation and unit are undone. `class_from` is auto,
+    layer, attribute, text, name, id or color. What was repaired or skipped is in `notes`.
     """
     check_class_source(class_from)
     found, info = format_of(Path(path)), as_slide_info(slide)
@@ -133,7 +132,7 @@ def format_of(path: Path) -> Format:
     for each in FORMATS:
         if re.match(each.signature, start):
             return each
-    fix = "Give Aperio, HALO, ASAP or NDPA XML, GeoJSON or .qpdata"
+    fix = f"Give one of these: {', '.join(each.name for each in FORMATS)}"
     raise InputError(path, "this is not an annotation file", fix)
 
 
@@ -163,11 +162,3 @@ def as_annotations(
         return read_annotations(source, slide=slide, class_from=class_from)
     check_class_source(class_from)
     return noting_strays(classified(repaired(replace(source, notes=())), class_from), slide)
-
-
-def as_slide_info(slide: StrPath | SlideInfo | None) -> SlideInfo | None:
-    if slide is None or isinstance(slide, SlideInfo):
-        return slide
-    from histobridge.slides.slide import slide_info  # the slide readers are slow to load
-
-    return slide_info(slide)

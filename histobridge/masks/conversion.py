@@ -10,12 +10,8 @@ import numpy as np
 from histobridge.annotations import Annotations
 from histobridge.classes import check_classes, rename_classes
 from histobridge.errors import InputError, UsageError
-from histobridge.formats.table import (
-    as_annotations,
-    as_slide_info,
-    write_in_parts,
-    writer_for,
-)
+from histobridge.formats.frames import as_slide_info
+from histobridge.formats.table import as_annotations, write_in_parts, writer_for
 from histobridge.masks.files import (
     Legend,
     MaskFile,
@@ -67,7 +63,7 @@ def rasterize(
     out = check_output(out, force=force, inputs=[source, slide])
     with open_slide(slide) as opened:
         drawn = as_annotations(annotations, opened.info, class_from)
-        used = opened.calibrate(slide_mpp, xml=drawn.mpp)
+        used = opened.calibrate(slide_mpp, file=drawn.mpp)
         info, grid = opened.info, opened.grid(mpp)
     log.info("Pixel size: %g µm, from %s", info.mpp, used)
     check_classes(source, [drawn], {"`renames`": list(renames or ())})
@@ -115,7 +111,7 @@ def vectorize(
         traced = rename_classes(traced, meaning_of_255(traced.class_names))
         if not len(traced):
             raise InputError(mask, "every pixel is background", "Check that this is the right file")
-        # The mask is the image here: it knows a size that was given when it was made.
+        # The mask's size goes before the slide's, since it keeps one that `rasterize` was given.
         size = pixel_size(given=slide_mpp, image=traced.mpp, file=info.mpp if info else None)
         traced = replace(traced, mpp=size.mpp if size else None)
         names = [name for name in traced.class_names if role_of(name) == Role.OBJECT]

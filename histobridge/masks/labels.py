@@ -15,7 +15,7 @@ from histobridge.classes import Spellings, has_class
 from histobridge.errors import InputError, UsageError
 from histobridge.formats import read_annotations
 from histobridge.formats.table import SUFFIXES
-from histobridge.geometry import Geometries, same_as
+from histobridge.geometry import Geometries, twins
 from histobridge.masks.files import BACKGROUND, IGNORED
 from histobridge.raster.grid import Grid, Window, is_uniform, uniform
 from histobridge.raster.rasterize import PolygonRaster
@@ -68,7 +68,7 @@ class Labels:
     notes: tuple[str, ...] = ()
     """What did not become an object, as sentences."""
     reviewed: tuple[shapely.Geometry, ...] = ()
-    """Where a person has checked the predictions. Only `as_reference` heeds them."""
+    """Where a person has checked the predictions. Only `as_reference` uses them."""
 
     @classmethod
     def of(
@@ -89,7 +89,7 @@ class Labels:
         regions = areas.geometries[in_roi_class]
         if isinstance(roi, Annotations):
             regions = roi.geometries[roi.has_area]
-            in_roi_class |= same_as(areas.geometries, regions)
+            in_roi_class[twins(areas.geometries, regions)[0]] = True
         excluded = has_class(areas, ignore)
         other = in_roi_class | excluded | np.isin(roles, [Role.REGION, Role.REVIEWED, Role.LAYOUT])
         unclassified = areas.classes == UNCLASSIFIED

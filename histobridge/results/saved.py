@@ -15,18 +15,18 @@ import shapely
 
 from histobridge.annotations import Annotations
 from histobridge.errors import InputError
-from histobridge.formats import read_annotations
 from histobridge.formats.aperio.reading import read_layers
 from histobridge.formats.marks import PREDICTED_ID_PREFIX
 from histobridge.formats.parsing import parse_document
 from histobridge.formats.qupath import ProjectEntry, project_file, read_project
 from histobridge.formats.qupath.locations import path_text
 from histobridge.formats.storage import for_imagescope
+from histobridge.formats.table import SUFFIXES, read_annotations
 from histobridge.geometry import twins
 from histobridge.results.folder import CORRECTED_FOLDER, HISTORY_FOLDER, Results
 from histobridge.results.record import RECORD, Handover, SlideResult
 from histobridge.roles import Role, roles_of
-from histobridge.slides.discovery import ANNOTATION_SUFFIXES, SlideNames, name_key
+from histobridge.slides.discovery import SlideNames, name_key
 from histobridge.slides.info import SlideInfo
 from histobridge.support.arrays import Array
 from histobridge.support.files import digest, files_in, real_path, stem_of
@@ -198,7 +198,7 @@ class SavedFiles:
             files = [Saved(project, entry) for entry in entries if entry.has_data]
         else:
             own = {RECORD, *(self.results.file(slide).name for slide in self._slides.values())}
-            paths = files_in(given, ANNOTATION_SUFFIXES) if given.is_dir() else [given]
+            paths = files_in(given, SUFFIXES) if given.is_dir() else [given]
             files = [Saved(p) for p in paths if p.name not in own or real_path(p.parent) != folder]
         for saved in files:
             self._assign(saved, is_alone=not (project or given.is_dir()))

@@ -9,7 +9,7 @@ import shapely
 
 from histobridge.annotations import Annotations
 from histobridge.errors import InputError, OutputError
-from histobridge.formats import read_annotations
+from histobridge.formats.table import SUFFIXES, read_annotations
 from histobridge.masks.labels import Labels, RegionSource
 from histobridge.results.exports import EXPORTS, missing_exports
 from histobridge.results.folder import OBJECT_TABLE, REPORT_FOLDER
@@ -191,7 +191,7 @@ class Planner:
 
     @cached_property
     def _beside(self) -> dict[Path, Path | InputError]:
-        return pair_files(self.paths)
+        return pair_files(self.paths, None, SUFFIXES)
 
     def _checked(self, task: Task) -> Task:
         """Refuse files that someone else has put where this slide's would go."""

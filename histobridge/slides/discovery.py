@@ -36,7 +36,6 @@ SLIDE_SUFFIXES = (
     *PICTURE_SUFFIXES,
 )
 MASK_SUFFIXES = (".tif", ".tiff", ".png", ".bmp")
-ANNOTATION_SUFFIXES = (".xml", ".geojson", ".json", ".qpdata", ".annotations", ".ndpa")
 
 _WHOLE_FINGERPRINT_BYTES = 64 << 20
 # File systems allow 255, and our suffixes and backups need the rest.
@@ -232,9 +231,7 @@ def ambiguity(name: object, slides: Sequence[Path]) -> InputError:
 
 
 def pair_files(
-    slides: Sequence[Path],
-    folder: StrPath | None = None,
-    suffixes: Sequence[str] = ANNOTATION_SUFFIXES,
+    slides: Sequence[Path], folder: StrPath | None, suffixes: Sequence[str]
 ) -> dict[Path, Path | InputError]:
     """The file of each slide that has one, beside it or in `folder`. Earlier suffixes win.
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import logging
 import math
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -18,10 +17,7 @@ from histobridge.slides.discovery import fingerprint
 from histobridge.slides.info import SlideInfo, plausible_mpp
 from histobridge.slides.readers import Level, StoredImage, open_image
 from histobridge.support.arrays import Array
-from histobridge.support.files import (
-    StrPath,
-    require_file,
-)
+from histobridge.support.files import StrPath, require_file
 from histobridge.support.parallel import map_ahead
 
 WHITE = np.full(3, 255, np.uint8)
@@ -29,8 +25,6 @@ WHITE = np.full(3, 255, np.uint8)
 # A level may be this much coarser than asked for, since the next finer one is 4 times the work.
 _LEVEL_TOLERANCE = 1.02
 _SOURCE_PIXELS_PER_READ = 4096
-
-log = logging.getLogger(__name__)
 
 
 def open_slide(path: StrPath, *, cache: TileCache | None = None) -> Slide:
@@ -40,17 +34,14 @@ def open_slide(path: StrPath, *, cache: TileCache | None = None) -> Slide:
         return Slide(path.info, image, cache or TileCache())
     properties = image.properties
     sizes = [float(properties.get(f"openslide.mpp-{axis}", 0)) for axis in "xy"]
-    stated = [sum(sizes) / 2 if all(sizes) else None, image.mpp]
+    ours, theirs = plausible_mpp(image.mpp), plausible_mpp(sum(sizes) / 2 if all(sizes) else None)
     bounds = [properties.get(f"openslide.bounds-{key}") for key in ("x", "y", "width", "height")]
     centre = [properties.get(f"hamamatsu.{axis}OffsetFromSlideCentre") for axis in "XY"]
     info = SlideInfo(
         file,
         image.levels[0].width,
         image.levels[0].height,
-        next(
-            filter(None, map(plausible_mpp, stated[::-1] if image.ome is not None else stated)),
-            None,
-        ),
+        (theirs or ours) if image.ome is None else (ours or theirs),  # OpenSlide ignores OME-XML
         properties.get("openslide.vendor"),
         tuple(map(int, bounds)) if all(bounds) else None,  # type: ignore[arg-type]
         tuple(map(float, centre)) if all(centre) else None,  # type: ignore[arg-type]
@@ -119,11 +110,12 @@ class Slide:
         view = replace(self.view(grid), shift=(across, down))
         return np.array(view.read(Window(*map(int, (x, y, *size)))), order="C")
 
-    def calibrate(
-        self, given: float | None = None, project: float | None = None, xml: float | None = None
-    ) -> str:
-        """Set the pixel size from the most trusted source that has one, and say which."""
-        mpp, source = self.info.calibration(given, project, xml)
+    def calibrate(self, given: float | None = None, *, file: float | None = None) -> str:
+        """Set the pixel size from the most trusted source that has one, and say which.
+
+        `file` is the size that an annotation file states.
+        """
+        mpp, source = self.info.calibration(given, file=file)
         self.info = replace(self.info, mpp=mpp)
         return source
 
@@ -195,7 +187,7 @@ class SlideView:
         return mosaic(window, pieces, WHITE)
 
     def _resample(self, window: Window) -> Array:
-        import cv2  # a tenth of a second, which commands that read no pixels are spared
+        import cv2  # slow to load, and commands that read no pixels do not need it
 
         across, down = np.divide(self.grid.scale, self.level.scale).round(9).tolist()
         if across == down and across.is_integer() and not any(self.shift):

@@ -15,7 +15,7 @@ import shapely
 
 from histobridge.annotations import Annotations
 from histobridge.formats.marks import review_verdicts
-from histobridge.geometry import Geometries, areas_only, clipped, same_as, shared_areas, subtracted
+from histobridge.geometry import Geometries, areas_only, clipped, shared_areas, subtracted, twins
 from histobridge.masks.labels import Labels
 from histobridge.roles import (
     EXCLUDED_CLASS,
@@ -101,7 +101,9 @@ def merged(
     labels = Labels(
         _merged_objects(drawn, objects_of(review), region, is_import=True),
         known.union(region),
-        np.concatenate([unknown[~same_as(unknown, named)], areas_of(review, IGNORE_CLASS)]),
+        np.concatenate(
+            [np.delete(unknown, twins(unknown, named)[0]), areas_of(review, IGNORE_CLASS)]
+        ),
         areas_of(imported, EXCLUDED_CLASS),
     )
     unreviewed = subtracted(areas_of(imported, PREDICTED_CLASS), np.array([region]))

@@ -11,13 +11,11 @@ from numpy.typing import NDArray
 from histobridge.support.parallel import map_ahead
 
 Array = NDArray[Any]
-
-
 Rows = NDArray[np.intp]
 
 
 def expand_ranges(starts: Rows, stops: Rows) -> tuple[Rows, Rows]:
-    """Every number of every range, after the row of its range."""
+    """For every number in the ranges [start, stop): the row of its range, and the number."""
     lengths = stops - starts
     rows = np.repeat(np.arange(len(lengths)), lengths)
     return rows, np.arange(len(rows)) + (stops - np.cumsum(lengths))[rows]

@@ -13,7 +13,7 @@ import shapely
 
 from histobridge.annotations import Annotations
 from histobridge.errors import InputError
-from histobridge.formats import read_annotations
+from histobridge.formats import read_annotations, write_annotations
 from histobridge.formats.qupath import read_project
 from histobridge.slides.info import SlideInfo
 
@@ -168,11 +168,14 @@ def test_mutated_projects_load_or_are_refused(latest, through, name):
     ("function", "name"),
     [
         ("qupath.qpdata_reader._roi", "project/data/1/data.qpdata"),
+        ("qupath.java._Reader.instance", "project/data/1/data.qpdata"),
         ("geojson.reading._class_name", "expected/1.geojson"),
+        ("aperio.reading._layer_class", "a.xml"),
     ],
 )
 def test_a_bug_of_ours_fails_the_mutation_test(latest, through, monkeypatch, function, name, bug):
     """A27"""
+    write_annotations(latest / "expected/1.geojson", latest / "a.xml")
     monkeypatch.setattr(f"histobridge.formats.{function}", Mock(side_effect=bug))
     with pytest.raises(bug):
         check_mutations(latest / name, read_annotations, through)

@@ -2,6 +2,7 @@ from pathlib import Path
 
 import pytest
 
+from histobridge.formats.table import SUFFIXES
 from histobridge.slides.discovery import pair_files
 
 
@@ -18,6 +19,6 @@ def test_the_file_is_found_however_it_is_spelled(tmp_path, slide, name):
     for each in (name, "a.b.c.xml"):
         (tmp_path / each).touch()
     beside, elsewhere = tmp_path / slide, Path("elsewhere", slide)
-    assert pair_files([beside])[beside].samefile(tmp_path / name)
-    assert pair_files([elsewhere], tmp_path)[elsewhere].samefile(tmp_path / name)
-    assert pair_files([beside], suffixes=[".qpdata"]) == {}
+    assert pair_files([beside], None, SUFFIXES)[beside].samefile(tmp_path / name)
+    assert pair_files([elsewhere], tmp_path, SUFFIXES)[elsewhere].samefile(tmp_path / name)
+    assert pair_files([beside], None, [".qpdata"]) == {}

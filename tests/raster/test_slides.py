@@ -105,9 +105,8 @@ def test_scale_is_never_guessed(data, name, mpp):
         if mpp is None:
             with pytest.raises(InputError, match="`slide_mpp`"):
                 slide.grid(2)
-        assert slide.calibrate(xml=0.3) == ("the image" if mpp else "the annotation file")
-        assert slide.calibrate(project=0.4, xml=0.3) == "the QuPath project"
-        assert slide.calibrate(0.5, 0.4) == "--slide-mpp" and slide.info.mpp == 0.5
+        assert slide.calibrate(file=0.3) == ("the image" if mpp else "the annotation file")
+        assert slide.calibrate(0.5, file=0.4) == "--slide-mpp" and slide.info.mpp == 0.5
 
 
 @pytest.mark.parametrize("layout", ["strips", "planar", "pages", "16-bit", "alpha", "png"])

@@ -6,13 +6,13 @@ Paths of any system are handled as text with forward slashes: /mnt/a, C:/a or //
 import os
 import posixpath
 import re
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property
 from pathlib import Path
 from urllib.parse import quote, unquote
 
-from histobridge.slides.discovery import first_file, name_key
+from histobridge.slides.discovery import SlideNames, first_file, name_key
 
 _WINDOWS = re.compile(r"[A-Za-z]:|[\\/]{2}")
 
@@ -74,22 +74,19 @@ class SlideFinder:
             yield Path(_local(self._home / relative))
 
     def _search(self, text: str) -> Path | None:
-        """By name. Among namesakes the folders decide, and a tie finds nothing."""
-        wanted = name_key(text).split("/")[::-1]
-        scores = {
-            path: len(os.path.commonprefix([wanted, name_key(_local(path)).split("/")[::-1]]))  # noqa: RUF071
-            for path in self._files.get(wanted[0], ())
-        }
-        best = [path for path, score in scores.items() if score == max(scores.values())]
-        needed = 1 if self._namesakes[wanted[0]] == 1 else 2
-        return best[0] if len(best) == 1 and scores[best[0]] >= needed else None
+        """By name. If several slides have that name, their folders must tell them apart."""
+        name, parent = name_key(Path(text).name), name_key(Path(text).parent.name)
+        found = self._names.fitting(text)
+        if len(found) != 1 or name_key(found[0].name) != name:
+            return None
+        shares_folder = name_key(found[0].absolute().parent.name) == parent
+        return found[0] if shares_folder or self._namesakes[name] == 1 else None
 
     @cached_property
-    def _files(self) -> dict[str, list[Path]]:
-        files = defaultdict(list)
-        for path in self._folder.rglob("*") if self._folder else ():
-            files[name_key(path.name)].append(path)
-        return files
+    def _names(self) -> SlideNames:
+        """Files of any suffix, since QuPath reads more formats than we do."""
+        files = self._folder.rglob("*") if self._folder else ()
+        return SlideNames(path for path in files if name_key(path.name) in self._namesakes)
 
 
 def _local(path: Path | str) -> str:

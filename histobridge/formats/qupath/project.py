@@ -13,7 +13,7 @@ import shapely
 from histobridge.annotations import Annotations, Color
 from histobridge.classes import check_class_source, classified, unpacked
 from histobridge.errors import InputError
-from histobridge.formats.frames import noting_strays
+from histobridge.formats.frames import as_slide_info, noting_strays
 from histobridge.formats.parsing import parsing
 from histobridge.formats.qupath.images import DAMAGED, ImageView
 from histobridge.formats.qupath.locations import SlideFinder
@@ -83,9 +83,12 @@ class ProjectEntry:
     def _backup(self) -> Path:
         return self.data_file.with_name("data.qpdata.bkp")
 
-    def read(self, slide: SlideInfo | None = None, *, class_from: str = "auto") -> Annotations:
+    def read(
+        self, slide: StrPath | SlideInfo | None = None, *, class_from: str = "auto"
+    ) -> Annotations:
         """The objects in pixels of the whole slide. Only `slide` can undo the bounds offset."""
         check_class_source(class_from)
+        slide = as_slide_info(slide)
         if self.data_file.exists():
             objects, _ = read_qpdata(self.data_file)
         elif self._backup.exists():
@@ -207,7 +210,7 @@ def class_colors(folder: Path) -> dict[str, Color]:
 
 
 def _view(image: dict[str, Any]) -> ImageView:
-    """An entry that makes no sense fails when it is read, and leaves the others alone."""
+    """A damaged entry fails only when it is read, so that the others can still be used."""
     try:
         return ImageView.of(image.get("serverBuilder"))
     except msgspec.ValidationError:

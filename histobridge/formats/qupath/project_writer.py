@@ -107,10 +107,10 @@ class NewEntries:
     def __init__(self, project: Path, path_map: Mapping[str, str] | None) -> None:
         self._data = data_file(project, 0).parents[1]
         self._writer = ProjectWriter(project, path_map)
-        for marker in self._data.glob(f"*/{_UNLISTED}"):  # a killed run's
+        # Each new data folder has a marker until it is listed. These were left by a killed run.
+        for marker in self._data.glob(f"*/{_UNLISTED}"):
             is_listed = int(marker.parent.name) in self._writer.blind_names
-            marker.unlink() if is_listed else shutil.rmtree(marker.parent)
-        self.images = self._writer.images
+            shutil.rmtree(marker if is_listed else marker.parent)
         self._markers: list[Path] = []
 
     def __enter__(self) -> "NewEntries":
@@ -135,7 +135,7 @@ class NewEntries:
         entry_id = self._writer.unused_id()
         path = data_file(self._writer.project, entry_id)
         self._markers.append(path.with_name(_UNLISTED))
-        write_bytes(self._markers[-1], b"")
+        self._markers[-1].mkdir(parents=True)
         image = self._writer.list_image(entry_id, slide, str(uuid.uuid4()), name, metadata)
         return self._writer.write_data(image, slide, annotations, path)
 
@@ -143,7 +143,7 @@ class NewEntries:
         """A project that was there becomes a backup, whose data stays."""
         self._writer.commit([], replace=True)
         while self._markers:
-            self._markers.pop().unlink()
+            self._markers.pop().rmdir()
 
 
 def offer_classes(folder: Path, colors: Mapping[str, Color]) -> None:
