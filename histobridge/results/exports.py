@@ -77,11 +77,11 @@ def _write_project_entry(ledger: Ledger, slide: SlideResult, output: Output) -> 
     if not (handover and has_data):
         project.remove(slide)
         slide.written = {name: each for name, each in slide.written.items() if "/" not in name}
-        _replace_handover(slide, handover := project.new_handover())
+        _replace_handover(slide, handover := project.new_handover(output.slide.path))
     assert handover.entry_id is not None
     if has_data:
         log.warning("%s had lost %s, which is listed again.", project.path, slide.name)
-    image = project.writer.list_image(handover.entry_id, output.slide, handover.blind_name)
+    image = project.writer.list_image(handover.entry_id, output.slide)
     project.writer.colors |= output.for_review.colors
     if not has_data:
         with ledger.writing(slide, data_file(project.path, handover.entry_id)) as partial:

@@ -23,7 +23,7 @@ from histobridge.formats.aperio.reading import is_halo, read_aperio
 from histobridge.formats.aperio.writing import aperio_xml, layers_xml
 from histobridge.formats.parsing import parse_document, parsing
 from histobridge.formats.qupath import ProjectEntry, project_file
-from histobridge.formats.qupath.locations import path_text, uri_of
+from histobridge.formats.qupath.locations import uri_of
 from histobridge.formats.qupath.project import note_predictions
 from histobridge.formats.qupath.project_writer import offer_classes
 from histobridge.formats.qupath.qpdata_reader import read_qpdata
@@ -175,7 +175,7 @@ class ProjectTarget:
         self._by_file: dict[Path, list[ProjectEntry]] = defaultdict(list)
         self._by_name: dict[str, list[ProjectEntry]] = defaultdict(list)
         for entry in whole_slide_entries(path, path_map):
-            self._by_name[name_key(Path(path_text(entry.uri) or "").name)].append(entry)
+            self._by_name[name_key(entry.linked_path.name)].append(entry)
             if entry.slide_path:
                 self._by_file[real_path(entry.slide_path)].append(entry)
         self._qupath_starts = False

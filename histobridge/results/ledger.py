@@ -33,7 +33,7 @@ class Ledger:
 
     def commit(self) -> None:
         self.results.record.slides = list(self._slides.values())
-        self.project.commit(self.results.record.slides)
+        self.project.commit()
         if self._has_journal:
             self.save_record()
 
@@ -64,9 +64,9 @@ class Ledger:
     def move(self, slide: SlideResult, path: Path) -> None:
         """Record where the slide is now. The project follows."""
         if (stored := stored_path(path, self.results.folder)) != slide.path:
+            self.project.relink(slide, path)
             slide.path = stored
             self.save(slide)
-            self.project.relink(slide, path)
 
     def retire(self, slide: SlideResult, *, is_redone: bool) -> None:
         """The one way out of the folder. Only what is made again, and is unedited, is deleted."""

@@ -7,17 +7,18 @@ trusted: the record says which entries there should be.
 import json
 import logging
 import shutil
-import uuid
 from collections.abc import Mapping
 from functools import cached_property
 from pathlib import Path
 
-from histobridge.formats.marks import PREDICTED_ID_PREFIX
 from histobridge.formats.qupath.locations import uri_of
-from histobridge.formats.qupath.project import CLASSES_FILE, PREDICTIONS_FILE, data_file
+from histobridge.formats.qupath.project import CLASSES_FILE, PREDICTIONS_FILE, data_file, has_data
 from histobridge.formats.qupath.project_writer import Image, ProjectWriter
 from histobridge.results.record import PROJECT, Handover, SlideResult
 from histobridge.support.files import backup_path, copy_file, digest, write_bytes
+
+# Left in an entry's folder until the list of images is written, so that a kill forgets nothing.
+_RETIRED = ".retired"
 
 log = logging.getLogger(__name__)
 
@@ -25,88 +26,82 @@ log = logging.getLogger(__name__)
 class ReviewProject:
     def __init__(self, path: Path, path_map: Mapping[str, str] | None) -> None:
         self.path, self._path_map = path, path_map
-        self._removed: set[str] = set()
-        self._relinked: dict[str, Path] = {}
+        self._relinked: dict[int | None, Path] = {}
 
     @cached_property
     def writer(self) -> ProjectWriter:
         return ProjectWriter(self.path, self._path_map)
 
-    def new_handover(self) -> Handover:
-        # QuPath keeps this name through every change, and its start tells that the entry is ours.
-        blind_name = PREDICTED_ID_PREFIX + str(uuid.uuid4())[len(PREDICTED_ID_PREFIX) :]
-        return Handover(
-            way="export", place=PROJECT, entry_id=self.writer.unused_id(), blind_name=blind_name
-        )
+    def new_handover(self, slide: Path) -> Handover:
+        entry_id = self.writer.unused_id()
+        return Handover(way="export", place=PROJECT, entry_id=entry_id, image=slide.name)
 
-    def data_file(self, handover: Handover) -> Path | None:
-        """The entry's file, unless it is gone or QuPath has given its id to another image."""
-        assert handover.entry_id is not None
-        path = data_file(self.path, handover.entry_id)
-        owner = self.writer.blind_names.get(handover.entry_id, handover.blind_name)
-        exists = path.exists() or path.with_name(f"{path.name}.bkp").exists()
-        return path if exists and owner == handover.blind_name else None
+    def _own_id(self, slide: SlideResult) -> int | None:
+        """None if the slide has had no entry, or QuPath has given its id to another image."""
+        if not (handover := slide.exported_to(PROJECT)):
+            return None
+        entry = self.writer.listed.get(handover.entry_id or 0)
+        return handover.entry_id if not entry or handover.is_entry(entry, slide) else None
 
     def has_data(self, slide: SlideResult) -> bool:
-        return bool((handover := slide.exported_to(PROJECT)) and self.data_file(handover))
+        entry_id = self._own_id(slide)
+        return entry_id is not None and has_data(data_file(self.path, entry_id))
 
     def has_dropped(self, slide: SlideResult) -> bool:
         """Whether the slide's objects are there, but no longer in the list of images."""
-        if not (handover := slide.exported_to(PROJECT)) or not self.data_file(handover):
-            return False
-        return handover.entry_id not in self.writer.blind_names
+        return self.has_data(slide) and self._own_id(slide) not in self.writer.listed
 
     def relink(self, slide: SlideResult, path: Path) -> None:
-        if handover := slide.exported_to(PROJECT):
-            self._relinked[handover.blind_name] = path
+        if (handover := slide.exported_to(PROJECT)) and self._own_id(slide):
+            self._relinked[handover.entry_id], handover.image = path, Path(slide.path).name
 
     def remove(self, slide: SlideResult) -> None:
         """Data that QuPath has touched stays until `commit` moves it into a backup."""
-        if not (handover := slide.exported_to(PROJECT)):
+        if (entry_id := self._own_id(slide)) is None:
             return
-        self._removed.add(handover.blind_name)
-        if (path := self.data_file(handover)) and path.exists():
-            is_alone = {each.name for each in path.parent.iterdir()} <= {
-                path.name,
-                PREDICTIONS_FILE,
-            }
-            if is_alone and digest(path) in slide.written.values():
-                shutil.rmtree(path.parent)
+        path = data_file(self.path, entry_id)
+        write_bytes(path.with_name(_RETIRED), b"")
+        if path.exists() and digest(path) in slide.written.values():
+            path.unlink()
+        if not has_data(path):
+            path.with_name(PREDICTIONS_FILE).unlink(missing_ok=True)
 
-    def commit(self, slides: list[SlideResult]) -> None:
+    def commit(self) -> None:
         """Write the list of images once, however many have changed."""
-        if not (self._removed or self._relinked or "writer" in vars(self)):
+        retired = {marker.parent for marker in self.path.parent.glob(f"data/*/{_RETIRED}")}
+        if not (retired or "writer" in vars(self)):
             return
-        current = {h.blind_name for slide in slides if (h := slide.exported_to(PROJECT))}
         document = self.writer.document()  # now, since QuPath may have saved it in the meantime
         kept: list[Image] = []
-        stale: list[Image] = []
+        stale: dict[Path, Image] = {}
         for image in document.get("images") or ():
-            name = str(image.get("randomizedName"))
-            is_ours = name.startswith(PREDICTED_ID_PREFIX) or name in self._removed
-            (stale if is_ours and name not in current else kept).append(image)
-            if name in self._relinked:
-                image["serverBuilder"]["uri"] = uri_of(self._relinked[name], self._path_map)
-        self._back_up(stale, document)
+            if (folder := data_file(self.path, image["entryID"]).parent) in retired:
+                stale[folder] = image
+                continue
+            kept.append(image)
+            if path := self._relinked.get(image["entryID"]):
+                image["serverBuilder"]["uri"] = uri_of(path, self._path_map)
         if stale or self.writer.images or (self._relinked and document):
             self.writer.commit(kept)
-        self._removed, self._relinked = set(), {}
+        self._back_up(retired, stale, document)
+        self._relinked = {}
         del self.writer
 
-    def _back_up(self, stale: list[Image], document: dict[str, object]) -> None:
+    def _back_up(
+        self, retired: set[Path], images: dict[Path, Image], document: dict[str, object]
+    ) -> None:
         """Entries that have data become a project of their own, which QuPath opens."""
-        folders = [data_file(self.path, image["entryID"]).parent for image in stale]
-        if not any(folder.exists() for folder in folders):
-            return
         home = self.path.parent
-        backup, images = (
-            backup_path(home),
-            [i for i, f in zip(stale, folders, strict=True) if f.exists()],
-        )
-        write_bytes(backup / self.path.name, json.dumps(document | {"images": images}).encode())
+        used = sorted(folder for folder in retired if len(list(folder.iterdir())) > 1)
+        for folder in retired.difference(used):
+            shutil.rmtree(folder)
+        if not used:
+            return
+        backup, listed = backup_path(home), [images[each] for each in used if each in images]
+        write_bytes(backup / self.path.name, json.dumps(document | {"images": listed}).encode())
         if (home / CLASSES_FILE).exists():
             copy_file(home / CLASSES_FILE, backup / CLASSES_FILE)
         (backup / "data").mkdir()
-        for folder in filter(Path.exists, folders):
-            folder.rename(backup / "data" / folder.name)
-        log.warning("Kept %d earlier image(s) of %s in %s", len(images), self.path, backup.name)
+        for folder in used:
+            (folder.rename(backup / "data" / folder.name) / _RETIRED).unlink()
+        log.warning("Kept %d earlier image(s) of %s in %s", len(used), self.path, backup.name)

@@ -14,12 +14,11 @@ import shapely
 from histobridge.annotations import Annotations, Color
 from histobridge.classes import tidy_name
 from histobridge.errors import InputError
-from histobridge.formats.qupath.locations import path_text
-from histobridge.formats.qupath.project import data_file, read_project
+from histobridge.formats.qupath.project import ProjectEntry, data_file, read_project
 from histobridge.objects.measure import SECTION, section_of
 from histobridge.objects.settings import CleanupGroup
 from histobridge.results.sclerosis import Scoring
-from histobridge.slides.discovery import SlideNames
+from histobridge.slides.discovery import SlideNames, name_key
 from histobridge.support.arrays import Array
 from histobridge.support.files import MASK_ENDING, real_path
 from histobridge.support.records import read_record, resolved_path
@@ -50,8 +49,8 @@ class Handover(msgspec.Struct, kw_only=True, omit_defaults=True):
     place: str
     """An annotation file, or a project."""
     entry_id: int | None = None
-    blind_name: str = ""
-    """With the id, this tells a project's entry, since QuPath may use an id again."""
+    image: str = ""
+    """The name of the slide's file that a project's entry was last known to link to."""
     digest: str = ""
     """Of the file as `into` left it. The slide's `written` has that of an export."""
     baseline: str = ""
@@ -63,6 +62,12 @@ class Handover(msgspec.Struct, kw_only=True, omit_defaults=True):
 
     def key(self, folder: Path) -> tuple[Path, int | None]:
         return real_path(resolved_path(self.place, folder)), self.entry_id
+
+    def is_entry(self, entry: ProjectEntry, slide: "SlideResult") -> bool:
+        """The id is not enough: QuPath may have given it to another image."""
+        shown = {name_key(entry.linked_path.name), name_key(entry.name)}
+        own = {name_key(self.image), name_key(Path(slide.path).name)}
+        return entry.entry_id == self.entry_id and bool(shown & own)
 
 
 class Review(msgspec.Struct, kw_only=True):
@@ -206,9 +211,7 @@ def _migrate(record: RunRecord, folder: Path) -> None:
     record.settings = msgspec.structs.replace(record.settings, cleanup=groups)
     names = SlideNames(Path(slide.path) for slide in record.slides if slide.fingerprint)
     listed = read_project(folder / PROJECT) if (folder / PROJECT).exists() else []
-    entries = {
-        path: entry for entry in listed[::-1] for path in names.fitting(path_text(entry.uri) or "")
-    }
+    entries = {path: entry for entry in listed[::-1] for path in names.fitting(entry.linked_path)}
     for slide, stored in zip(record.slides, old["slides"], strict=True):
         slide.roi = old["settings"].get("roi")
         slide.counts = {tidy_name(name): count for name, count in slide.counts.items()}
@@ -216,14 +219,7 @@ def _migrate(record: RunRecord, folder: Path) -> None:
         files = {export: slide.name + suffix for export, suffix in suffixes.items()}
         if stored.get("in_project") and (entry := entries.pop(Path(slide.path), None)):
             files["qupath"] = data_file(Path(PROJECT), entry.entry_id).as_posix()
-            slide.handovers.append(
-                Handover(
-                    way="export",
-                    place=PROJECT,
-                    entry_id=entry.entry_id,
-                    blind_name=entry.blind_name,
-                )
-            )
+            slide.handovers.append(Handover(way="export", place=PROJECT, entry_id=entry.entry_id))
         for export, file in files.items() if slide.fingerprint else ():
             if file in record.written or export == "qupath":
                 slide.exports.append(export)

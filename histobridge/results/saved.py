@@ -19,7 +19,6 @@ from histobridge.formats.aperio.reading import read_layers
 from histobridge.formats.marks import PREDICTED_ID_PREFIX
 from histobridge.formats.parsing import parse_document
 from histobridge.formats.qupath import ProjectEntry, project_file, read_project
-from histobridge.formats.qupath.locations import path_text
 from histobridge.formats.storage import for_imagescope
 from histobridge.formats.table import SUFFIXES, read_annotations
 from histobridge.geometry import twins
@@ -85,7 +84,7 @@ class Saved:
     def handover(self, way: Literal["into", "named"], folder: Path) -> Handover:
         handover = Handover(way=way, place=stored_path(self.place, folder))
         if self.entry:
-            handover.entry_id, handover.blind_name = self.entry.entry_id, self.entry.blind_name
+            handover.entry_id, handover.image = self.entry.entry_id, self.entry.linked_path.name
         return handover
 
     def added_later(self, objects: Annotations, handed: Annotations, tag: str) -> Array:
@@ -136,7 +135,7 @@ class SavedFiles:
         if place.suffix.lower() != ".qpproj":
             return [Saved(place)]
         index = self._entries(place)
-        own = index.get((handover.entry_id, handover.blind_name), [])
+        own = [each for each in index.get(handover.entry_id, ()) if handover.is_entry(each, slide)]
         if handover.entry_id is None:  # format 1 recorded only the project
             others = index.get(name_key(Path(slide.path).name), [])
         elif own and own[0].has_data:
@@ -165,8 +164,7 @@ class SavedFiles:
         if project not in self._projects:
             index: dict[object, list[ProjectEntry]] = defaultdict(list)
             for entry in whole_slide_entries(project, self._path_map):
-                name = name_key(Path(path_text(entry.uri) or "").name)
-                for key in {(entry.entry_id, entry.blind_name), entry.uri, name}:
+                for key in {entry.entry_id, entry.uri, name_key(entry.linked_path.name)}:
                     index[key].append(entry)
             self._projects[project] = dict(index)
         return self._projects[project]
@@ -208,7 +206,7 @@ class SavedFiles:
 
     def _assign(self, saved: Saved, *, is_alone: bool) -> None:
         if saved.entry:
-            owners = self._names.fitting(saved.entry.slide_path or path_text(saved.entry.uri) or "")
+            owners = self._names.fitting(saved.entry.slide_path or saved.entry.linked_path)
         else:
             owners = self._names.owners(saved.place)
         names = [self._by_path[owner] for owner in owners]

@@ -1,6 +1,8 @@
 """Changing a results folder's files as a pathologist would in each viewer."""
 
 import copy
+import json
+import uuid
 from dataclasses import replace
 from pathlib import Path
 
@@ -36,6 +38,11 @@ def correct_in_qupath(results, name, *, delete=(), reclassify=(), reshape=(), ad
     drawn = Annotations.of([shape for _, shape in add], classes=[name for name, _ in add])
     changed = replace(objects, classes=classes, geometries=outlines)[kept]
     write_qpdata(Annotations.concatenate([changed, drawn]), builder, entry.data_file)
+    # QuPath draws new masked names whenever it opens a project.
+    document = json.loads(entry.project.read_bytes())
+    for image in document["images"]:
+        image["randomizedName"] = str(uuid.uuid4())
+    entry.project.write_text(json.dumps(document))
 
 
 def correct_in_imagescope(

@@ -281,7 +281,8 @@ def test_an_id_that_qupath_gave_to_another_image_is_left_to_it(cohort):
     cohort.segment()
     project = cohort.results / "qupath/project.qpproj"
     document = json.loads(project.read_bytes())
-    document["images"][1] |= {"randomizedName": "their own", "imageName": "theirs.tif"}
+    document["images"][1]["imageName"] = "theirs.tif"
+    document["images"][1]["serverBuilder"]["uri"] = "file:/slides/theirs.tif"
     project.write_text(json.dumps(document))
     cohort.segment()
     assert [(e.entry_id, e.name) for e in read_project(project)] == [
@@ -289,6 +290,18 @@ def test_an_id_that_qupath_gave_to_another_image_is_left_to_it(cohort):
         (2, "theirs.tif"),
         (3, "b.tif"),
     ]
+
+
+def test_an_entry_is_found_after_its_name_and_its_slides_have_changed(cohort):
+    """A9"""
+    cohort.segment()
+    cohort.correct("qupath", **FIX)
+    project, path = cohort.results / "qupath/project.qpproj", cohort.a
+    project.write_text(project.read_text().replace('"imageName": "a.tif"', '"imageName": "Case 1"'))
+    for name in ("x.tif", "y.tif"):
+        path = path.rename(path.with_name(name))
+        cohort.review()
+        assert cohort.counted() == FIXED and read_project(project)[0].slide_path == path
 
 
 def in_qupath(cohort, change):

@@ -16,7 +16,7 @@ from histobridge.errors import InputError
 from histobridge.formats.frames import as_slide_info, noting_strays
 from histobridge.formats.parsing import parsing
 from histobridge.formats.qupath.images import DAMAGED, ImageView
-from histobridge.formats.qupath.locations import SlideFinder
+from histobridge.formats.qupath.locations import SlideFinder, path_text
 from histobridge.formats.qupath.qpdata_reader import read_qpdata
 from histobridge.geometry import Geometries, polygon_parts
 from histobridge.slides.info import SlideInfo
@@ -27,6 +27,7 @@ from histobridge.support.text import read_utf8
 PROJECT_NAME = "project.qpproj"
 PREDICTIONS_FILE = "histobridge-predictions.bin"
 CLASSES_FILE = Path("classifiers", "classes.json")
+_BACKUP = "data.qpdata.bkp"  # all that is left if a save was cut off
 
 
 class _Image(msgspec.Struct):
@@ -57,13 +58,16 @@ class ProjectEntry:
     """None when the slide was not found or is on a server."""
     metadata: dict[str, str] = field(hash=False)
     view: ImageView
-    blind_name: str = ""
-    """What QuPath shows when image names are masked."""
     colors: Mapping[str, Color] = field(default_factory=dict, repr=False, hash=False)
 
     @property
     def uri(self) -> str:
         return self.view.uri
+
+    @property
+    def linked_path(self) -> Path:
+        """The slide's path as the project has it, which may be that of another machine."""
+        return Path(path_text(self.uri) or "")
 
     @property
     def mpp(self) -> float | None:
@@ -77,11 +81,7 @@ class ProjectEntry:
     @property
     def has_data(self) -> bool:
         """False for an image that was never saved, which has no objects."""
-        return self.data_file.exists() or self._backup.exists()
-
-    @property
-    def _backup(self) -> Path:
-        return self.data_file.with_name("data.qpdata.bkp")
+        return has_data(self.data_file)
 
     def read(
         self, slide: StrPath | SlideInfo | None = None, *, class_from: str = "auto"
@@ -91,8 +91,8 @@ class ProjectEntry:
         slide = as_slide_info(slide)
         if self.data_file.exists():
             objects, _ = read_qpdata(self.data_file)
-        elif self._backup.exists():
-            objects = read_qpdata(self._backup)[0].with_notes("Read the backup of a cut-off save.")
+        elif (backup := self.data_file.with_name(_BACKUP)).exists():
+            objects = read_qpdata(backup)[0].with_notes("Read the backup of a cut-off save.")
         else:
             return Annotations.of(mpp=self.mpp)
         objects, used = _with_noted_predictions(self.data_file, objects), set(objects.classes)
@@ -132,7 +132,6 @@ def read_project(
                 finder.find(view.uri),
                 {str(k): str(v) for k, v in (image.get("metadata") or {}).items()},
                 view,
-                str(image.get("randomizedName", "")),
                 colors,
             )
             for image, view in zip(images, views, strict=True)
@@ -152,6 +151,10 @@ def project_file(path: StrPath) -> Path | None:
 
 def data_file(project: Path, entry_id: int) -> Path:
     return project.parent / "data" / str(entry_id) / "data.qpdata"
+
+
+def has_data(data_file: Path) -> bool:
+    return data_file.exists() or data_file.with_name(_BACKUP).exists()
 
 
 def note_predictions(data_file: Path, objects: Annotations) -> None:

@@ -42,9 +42,9 @@ class ProjectWriter:
         self.colors: dict[str, Color] = {}
         document = self.document()
         listed = read_project(project) if document else []
-        self.blind_names = {entry.entry_id: entry.blind_name for entry in listed}
+        self.listed = {entry.entry_id: entry for entry in listed}
         last = document.get("lastID")
-        self._last_id = max([last if isinstance(last, int) else 0, *self.blind_names])
+        self._last_id = max([last if isinstance(last, int) else 0, *self.listed])
 
     def document(self) -> dict[str, Any]:
         return read_document(self.project) if self.project.exists() else {}
@@ -60,19 +60,18 @@ class ProjectWriter:
         self,
         entry_id: int,
         slide: SlideInfo,
-        blind_name: str,
         name: str = "",
         metadata: Mapping[str, str] | None = None,
     ) -> Image:
         image = {
             "serverBuilder": server_builder(slide, self.path_map),
             "entryID": entry_id,
-            "randomizedName": blind_name,
+            "randomizedName": str(uuid.uuid4()),
             "imageName": name or slide.path.name,
             "metadata": dict(metadata or {}),
         }
         self.images.append(image)
-        self.blind_names[entry_id], self._last_id = blind_name, max(self._last_id, entry_id)
+        self._last_id = max(self._last_id, entry_id)
         return image
 
     def write_data(
@@ -109,7 +108,7 @@ class NewEntries:
         self._writer = ProjectWriter(project, path_map)
         # Each new data folder has a marker until it is listed. These were left by a killed run.
         for marker in self._data.glob(f"*/{_UNLISTED}"):
-            is_listed = int(marker.parent.name) in self._writer.blind_names
+            is_listed = int(marker.parent.name) in self._writer.listed
             shutil.rmtree(marker if is_listed else marker.parent)
         self._markers: list[Path] = []
 
@@ -136,7 +135,7 @@ class NewEntries:
         path = data_file(self._writer.project, entry_id)
         self._markers.append(path.with_name(_UNLISTED))
         self._markers[-1].mkdir(parents=True)
-        image = self._writer.list_image(entry_id, slide, str(uuid.uuid4()), name, metadata)
+        image = self._writer.list_image(entry_id, slide, name, metadata)
         return self._writer.write_data(image, slide, annotations, path)
 
     def commit(self) -> None:
