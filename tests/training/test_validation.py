@@ -33,6 +33,13 @@ def test_validation_counts_only_what_people_drew(color_model, small, tmp_path):
     assert [len(part.labels.objects) for part in split_study(open_study(study)).training] == [8, 8]
     validation = train(study, tmp_path / "model", steps=1, **small).card.validation
     assert validation["split"] == "split by slide" and validation["classes"]["Red"]["objects"] == 3
+    # Training slides do hold accepted predictions, and with no other slide their ends validate.
+    opened = open_study(study)
+    ends = split_study(opened.with_slides([s for s in opened.slides if s.split == "train"]))
+    heights = [
+        each.centroid.y for part in ends.validation for each in part.labels.objects.geometries
+    ]
+    assert set(np.round(heights)) == {40}
     folds = cross_validate(study, tmp_path / "folds", 2, steps=1, **small).folds
     assert sum(fold["Red"]["objects"] for fold in folds) == 9
 
