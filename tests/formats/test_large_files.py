@@ -45,3 +45,10 @@ def test_our_geojson_after_an_edit_by_hand(objects, tmp_path):
     path.write_text("\n".join([header, first, *rest[:9]]), "utf-8")
     with pytest.raises(InputError, match="damaged"):
         read_annotations(path)
+
+
+def test_our_geojson_after_a_program_that_writes_every_number_as_a_float(objects, tmp_path):
+    write_annotations(objects, path := tmp_path / "a.geojson")
+    path.write_text(json.dumps(json.loads(path.read_bytes(), parse_int=float)))
+    check_same(found := read_annotations(path), objects)
+    assert found.colors == {"A": objects.color_of("A")}

@@ -67,8 +67,8 @@ _DECODERS: dict[str, Decoder[Any]] = {
 _GEOMETRY_TYPES = (*_DECODERS, "GeometryCollection")
 _THREE_LEVELS = re.compile(rb"(\[\s*){3}[-\d]")
 
-_decode_top = msgspec.json.Decoder(Collection | list[msgspec.Raw]).decode
-_decode_feature = msgspec.json.Decoder(Feature, strict=False).decode
+_decode_top = Decoder(Collection | list[msgspec.Raw], strict=False).decode
+_decode_feature = Decoder(Feature, strict=False).decode
 
 
 def read_geojson(path: Path, slide: SlideInfo | None, _class_from: str) -> Annotations:
