@@ -16,10 +16,12 @@ from histobridge.results.ledger import Ledger
 from histobridge.results.record import PROJECT, Handover, SlideResult
 from histobridge.results.saved import result_tag
 from histobridge.roles import REVIEWED_CLASS
+from histobridge.slides.discovery import SlideLocator
 from histobridge.slides.info import SlideInfo
+from histobridge.slides.slide import slide_info
 from histobridge.support.files import MASK_ENDING
 
-_REVIEWED_COLOR = (0, 0, 0)
+_REVIEWED_COLORS = {REVIEWED_CLASS: (0, 0, 0)}
 
 log = logging.getLogger(__name__)
 
@@ -35,9 +37,7 @@ class Output:
     @property
     def for_review(self) -> Annotations:
         """With the class on offer in which a reviewer marks what has been checked."""
-        return replace(
-            self.objects, colors={**self.objects.colors, REVIEWED_CLASS: _REVIEWED_COLOR}
-        )
+        return replace(self.objects, colors=self.objects.colors | _REVIEWED_COLORS)
 
 
 class Export(NamedTuple):
@@ -72,22 +72,30 @@ def _write_mask(ledger: Ledger, slide: SlideResult, output: Output) -> None:
 
 
 def _write_project_entry(ledger: Ledger, slide: SlideResult, output: Output) -> None:
-    project, handover = ledger.project, slide.exported_to(PROJECT)
-    has_data = project.has_data(slide)
-    if not (handover and has_data):
-        project.remove(slide)
-        slide.written = {name: each for name, each in slide.written.items() if "/" not in name}
-        _replace_handover(slide, handover := project.new_handover(output.slide.path))
-    assert handover.entry_id is not None
-    if has_data:
-        log.warning("%s had lost %s, which is listed again.", project.path, slide.name)
-    image = project.writer.list_image(handover.entry_id, output.slide)
-    project.writer.colors |= output.for_review.colors
-    if not has_data:
-        with ledger.writing(slide, data_file(project.path, handover.entry_id)) as partial:
-            losses = project.writer.write_data(image, output.slide, output.for_review, partial)
-        for loss in losses:
-            log.warning("%s: %s", slide.name, loss)
+    project = ledger.project
+    project.remove(slide)
+    slide.written = {name: each for name, each in slide.written.items() if "/" not in name}
+    entry_id = project.unused_id()
+    name = output.slide.path.name
+    _replace_handover(slide, Handover(way="export", place=PROJECT, entry_id=entry_id, image=name))
+    ledger.save(slide)  # before its folder exists, so that a kill leaves none without an owner
+    image = project.writer.list_image(entry_id, output.slide)
+    with ledger.writing(slide, data_file(project.path, entry_id)) as partial:
+        losses = project.writer.write_data(image, output.slide, output.for_review, partial)
+    for loss in losses:
+        log.warning("%s: %s", slide.name, loss)
+
+
+def list_dropped_entries(ledger: Ledger) -> None:
+    """QuPath drops entries that were added while it had the project open, but not their data."""
+    ledger.commit()
+    results, project, locator = ledger.results, ledger.project, SlideLocator()
+    for slide in results.finished:
+        entry_id = project.dropped_id(slide)
+        if entry_id and (path := locator.find(results.slide_path(slide), slide.fingerprint)):
+            log.warning("%s had lost %s, which is listed again.", project.path, slide.name)
+            project.writer.list_image(entry_id, replace(slide_info(path), mpp=slide.mpp))
+            project.writer.colors |= results.record.model.colors | _REVIEWED_COLORS
 
 
 def _replace_handover(slide: SlideResult, handover: Handover) -> None:

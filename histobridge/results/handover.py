@@ -170,8 +170,8 @@ class _Search:
     def _miss(self, handover: Handover, state: str) -> None:
         review = self._slide.review
         held = "corrections to" if review and review.source == handover.place else "predictions of"
-        what = "its entry that" if handover.entry_id else "this file, which"
-        cause = f"{what} had the {held} {self._slide.name}, {state}"
+        what = "the entry" if handover.entry_id else "the file"
+        cause = f"{what} that had the {held} {self._slide.name} {state}"
         fix = "Put it back, or pass `annotations` with where it is now"
         if handover.way == "export" and held == "predictions of":
             fix += ", or run segment again"

@@ -9,7 +9,7 @@ import msgspec
 
 from histobridge.results.folder import REPORT_FOLDER, Results
 from histobridge.results.project import ReviewProject
-from histobridge.results.record import JOURNAL, PROJECT, RECORD, RunRecord, SlideResult
+from histobridge.results.record import JOURNAL, RECORD, RunRecord, SlideResult
 from histobridge.support.files import append_line, atomic_output, digest, set_aside
 from histobridge.support.records import stored_path, write_record
 
@@ -21,7 +21,7 @@ class Ledger:
     """
 
     def __init__(self, results: Results, path_map: Mapping[str, str] | None = None) -> None:
-        self.results, self.project = results, ReviewProject(results.folder / PROJECT, path_map)
+        self.results, self.project = results, ReviewProject(results, path_map)
         self._slides = {slide.key: slide for slide in results.record.slides}
         self._has_journal = False
 

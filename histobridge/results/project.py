@@ -14,8 +14,9 @@ from pathlib import Path
 from histobridge.formats.qupath.locations import uri_of
 from histobridge.formats.qupath.project import CLASSES_FILE, PREDICTIONS_FILE, data_file, has_data
 from histobridge.formats.qupath.project_writer import Image, ProjectWriter
-from histobridge.results.record import PROJECT, Handover, SlideResult
-from histobridge.support.files import backup_path, copy_file, digest, write_bytes
+from histobridge.results.folder import Results
+from histobridge.results.record import PROJECT, SlideResult
+from histobridge.support.files import atomic_output, backup_path, digest, write_bytes
 
 # Left in an entry's folder until the list of images is written, so that a kill forgets nothing.
 _RETIRED = ".retired"
@@ -24,17 +25,19 @@ log = logging.getLogger(__name__)
 
 
 class ReviewProject:
-    def __init__(self, path: Path, path_map: Mapping[str, str] | None) -> None:
-        self.path, self._path_map = path, path_map
+    def __init__(self, results: Results, path_map: Mapping[str, str] | None) -> None:
+        self.path, self._path_map = results.folder / PROJECT, path_map
+        recorded = filter(None, (slide.exported_to(PROJECT) for slide in results.record.slides))
+        self._highest_id = max((each.entry_id or 0 for each in recorded), default=0)
         self._relinked: dict[int | None, Path] = {}
 
     @cached_property
     def writer(self) -> ProjectWriter:
         return ProjectWriter(self.path, self._path_map)
 
-    def new_handover(self, slide: Path) -> Handover:
-        entry_id = self.writer.unused_id()
-        return Handover(way="export", place=PROJECT, entry_id=entry_id, image=slide.name)
+    def unused_id(self) -> int:
+        """Not that of any slide either, whose entry and data may both have gone."""
+        return self.writer.unused_id(above=self._highest_id)
 
     def _own_id(self, slide: SlideResult) -> int | None:
         """None if the slide has had no entry, or QuPath has given its id to another image."""
@@ -47,9 +50,10 @@ class ReviewProject:
         entry_id = self._own_id(slide)
         return entry_id is not None and has_data(data_file(self.path, entry_id))
 
-    def has_dropped(self, slide: SlideResult) -> bool:
-        """Whether the slide's objects are there, but no longer in the list of images."""
-        return self.has_data(slide) and self._own_id(slide) not in self.writer.listed
+    def dropped_id(self, slide: SlideResult) -> int | None:
+        """The id of the slide's entry if its objects are there, but the list of images lacks it."""
+        entry_id = self._own_id(slide)
+        return entry_id if self.has_data(slide) and entry_id not in self.writer.listed else None
 
     def relink(self, slide: SlideResult, path: Path) -> None:
         if (handover := slide.exported_to(PROJECT)) and self._own_id(slide):
@@ -81,9 +85,11 @@ class ReviewProject:
             kept.append(image)
             if path := self._relinked.get(image["entryID"]):
                 image["serverBuilder"]["uri"] = uri_of(path, self._path_map)
+        self._back_up(retired, stale, document)
         if stale or self.writer.images or (self._relinked and document):
             self.writer.commit(kept)
-        self._back_up(retired, stale, document)
+        for folder in retired:
+            shutil.rmtree(folder)
         self._relinked = {}
         del self.writer
 
@@ -91,17 +97,12 @@ class ReviewProject:
         self, retired: set[Path], images: dict[Path, Image], document: dict[str, object]
     ) -> None:
         """Entries that have data become a project of their own, which QuPath opens."""
-        home = self.path.parent
-        used = sorted(folder for folder in retired if len(list(folder.iterdir())) > 1)
-        for folder in retired.difference(used):
-            shutil.rmtree(folder)
-        if not used:
+        if not (used := sorted(folder for folder in retired if any(folder.glob("[!.]*")))):
             return
-        backup, listed = backup_path(home), [images[each] for each in used if each in images]
-        write_bytes(backup / self.path.name, json.dumps(document | {"images": listed}).encode())
-        if (home / CLASSES_FILE).exists():
-            copy_file(home / CLASSES_FILE, backup / CLASSES_FILE)
-        (backup / "data").mkdir()
-        for folder in used:
-            (folder.rename(backup / "data" / folder.name) / _RETIRED).unlink()
+        home, listed = self.path.parent, [images[each] for each in used if each in images]
+        with atomic_output(backup := backup_path(home)) as partial:
+            for folder in filter(Path.exists, [*used, home / CLASSES_FILE.parent]):
+                hidden = shutil.ignore_patterns(".*")
+                shutil.copytree(folder, partial / folder.relative_to(home), ignore=hidden)
+            (partial / self.path.name).write_text(json.dumps(document | {"images": listed}))
         log.warning("Kept %d earlier image(s) of %s in %s", len(used), self.path, backup.name)

@@ -13,6 +13,7 @@ from pathlib import Path, PureWindowsPath
 
 import numpy as np
 import shapely
+from msgspec import structs
 
 from histobridge.annotations import UNCLASSIFIED, Annotations
 from histobridge.errors import FileError, InputError, UsageError
@@ -184,12 +185,10 @@ class _Reviewer:
             if region:
                 layer = review_layer(found.objects, region, found.ignored, found.unknown)
         if new != slide:
-            self.changed += [slide] * (new.review != before)
-            slide.handovers, slide.withdrawn, slide.review = (
-                new.handovers,
-                new.withdrawn,
-                new.review,
-            )
+            if new.review != (before and structs.replace(before, source=source)):
+                self.changed.append(slide)
+            slide.handovers, slide.withdrawn = new.handovers, new.withdrawn
+            slide.review = new.review
             self.ledger.save(slide)
         if not slide.review:
             set_aside(results.corrected_file(slide))
@@ -210,14 +209,10 @@ class _Reviewer:
             log.warning(
                 "%s: %d object(s) have no class, and training will ignore them.", slide.name, count
             )
-        if (
-            count := shapely.STRtree(found.regions)
-            .query(found.regions, "contains_properly")
-            .shape[1]
-        ):
-            log.warning(
-                "%s: %d Reviewed region(s) lie in another. Are they objects?", slide.name, count
-            )
+        nested, _ = shapely.STRtree(found.regions).query(found.regions, "contains_properly")
+        if len(nested):
+            said = "%s: %d Reviewed region(s) lie in another. Are they objects?"
+            log.warning(said, slide.name, len(nested))
         # Outside a region of interest nothing was predicted, so nothing there can be accepted.
         whole = (
             as_geometry(slide.region)

@@ -15,7 +15,7 @@ from histobridge.annotations import Annotations
 from histobridge.errors import FileError, OutputError, UsageError
 from histobridge.models.folder import Model, load_model
 from histobridge.objects.settings import Cleanup, CleanupRequest, as_request
-from histobridge.results.exports import EXPORTS, Output, write_exports
+from histobridge.results.exports import EXPORTS, Output, list_dropped_entries, write_exports
 from histobridge.results.folder import Results, open_results
 from histobridge.results.into import Target, hand_over, open_target
 from histobridge.results.ledger import Ledger
@@ -35,7 +35,6 @@ from histobridge.slides.discovery import (
     find_slides,
 )
 from histobridge.slides.info import check_given_mpp
-from histobridge.slides.slide import slide_info
 from histobridge.support.files import StrPath, real_path, stem_of
 from histobridge.support.locking import exclusive
 from histobridge.support.parallel import each_slide
@@ -173,7 +172,7 @@ class _Run:
             for empty in (*unfinished.glob("*"), unfinished):
                 with suppress(OSError):
                     empty.rmdir()
-        self._restore_project()
+        list_dropped_entries(self.ledger)
         self.result.failed = list(self._failures.values())
         places = {path: self.planner.place_of(path) for path in self.planner.paths}
         failures = [
@@ -254,19 +253,10 @@ class _Run:
             write_exports(ledger, slide, task.exports, output)
             slide.status = "done"
             ledger.save(slide)
-            shutil.rmtree(self._tiles(task), ignore_errors=True)
             for place in task.targets:
                 for note in hand_over(
                     ledger, slide, task.info, output.for_review, self._targets[place]
                 ):
                     log.info("%s: %s", slide.name, note)
+        shutil.rmtree(self._tiles(task), ignore_errors=True)
         (self.result.segmented if task.is_new else self.result.skipped).append(slide)
-
-    def _restore_project(self) -> None:
-        """List again what QuPath has dropped, also of slides that this command does not name."""
-        ledger, results, locator = self.ledger, self.ledger.results, SlideLocator()
-        ledger.commit()
-        for slide in filter(ledger.project.has_dropped, results.finished):
-            if path := locator.find(results.slide_path(slide), slide.fingerprint):
-                info = replace(slide_info(path), mpp=slide.mpp)
-                write_exports(ledger, slide, ["qupath"], Output(info, results.predictions(slide)))

@@ -37,7 +37,10 @@ class Cohort:
     def __init__(self, home, model, cli):
         self.home, self.model, self.cli = home, model, cli
         self.slides, self.results, self.study = home / "slides", home / "results", home / "study"
-        self.a, self.b = scan(self.slides / "a.tif"), scan(self.slides / "b.tif", 4)
+        self.a, self.b = self.slides / "a.tif", self.slides / "b.tif"
+        if not self.slides.exists():
+            scan(self.a)
+            scan(self.b, 4)
 
     def segment(self, *flags, slides=None, exports=VIEWERS, status=0):
         exports = (f"--export={name}" for name in exports)

@@ -49,9 +49,9 @@ class ProjectWriter:
     def document(self) -> dict[str, Any]:
         return read_document(self.project) if self.project.exists() else {}
 
-    def unused_id(self) -> int:
+    def unused_id(self, above: int = 0) -> int:
         """One whose data folder does not exist, so that no earlier data is ever touched."""
-        self._last_id += 1
+        self._last_id = max(self._last_id, above) + 1
         while data_file(self.project, self._last_id).parent.exists():
             self._last_id += 1
         return self._last_id
