@@ -211,13 +211,8 @@ def _slide_of(pair: Pair) -> SlideInfo | None:
     # An image that merely has the reference's name may be a thumbnail, which would clip it.
     with suppress(InputError):
         info = as_slide_info(pair.slide)
-        if (
-            not info
-            or info.vendor
-            or pair.truth.is_mask
-            or pair.truth.slide
-            or pair.predicted.slide
-        ):
+        is_recorded = pair.truth.slide or pair.predicted.slide
+        if not info or info.vendor or is_recorded or pair.truth.is_mask:
             return info
         corners = shapely.bounds(read_annotations(pair.truth.path).geometries)[:, :2]
         if (corners < (info.width, info.height)).all():
@@ -266,13 +261,9 @@ def _shared_classes(labelled: list[list[Labels]], truth: Path) -> list[str]:
         name = found[0] if _is_placeholder(true[0]) else true[0]
         log.info("Each side has one class, '%s' and '%s': they are compared.", found[0], true[0])
         for sides in labelled:
-            sides[:] = [
-                replace(
-                    each,
-                    objects=replace(each.objects, classes=np.full(len(each.objects), name, object)),
-                )
-                for each in sides
-            ]
+            for at, each in enumerate(sides):
+                classes = np.full(len(each.objects), name, object)
+                sides[at] = replace(each, objects=replace(each.objects, classes=classes))
         return [name]
     declared = {name for sides in labelled for name in sides[0].objects.class_names}
     if found and true and not declared & set(true):

@@ -32,7 +32,7 @@ log = logging.getLogger(__name__)
 @dataclass(frozen=True)
 class Side:
     path: Path
-    """Its file, or only its name in messages if it has `objects`."""
+    """The file to read. If there are `objects`, it only names them in messages."""
     objects: Callable[[], Annotations | None] | None = None
     """Gives None for a slide on which a reviewer has confirmed nothing."""
     slide: Path | None = None
@@ -54,7 +54,7 @@ class Pair:
 
     @property
     def path(self) -> Path:
-        """What other files of this slide are named after."""
+        """The slide, or else the reference: the path by which a `roi` folder's file is found."""
         if isinstance(self.slide, SlideInfo):
             return self.slide.path
         return Path(self.slide or self.truth.slide or self.predicted.slide or self.truth.path)
@@ -184,7 +184,7 @@ class _Slides:
         return self._key(owners[0]) if owners else self._by_name.get(key, key)
 
     def _owners(self, side: Side) -> list[Path]:
-        """Copies of the one slide that a file fits."""
+        """The slides that a file fits. Several are refused unless they are copies of one."""
         owners = sorted(self._names.owners(side.path))
         if len(owners) > 1 and len(different := {self._key(p): p for p in owners}) > 1:
             raise ambiguity(side.path, list(different.values()))

@@ -134,7 +134,7 @@ class _Source:
     """One set of annotations: a file, a project's entry, or else the objects given, if any."""
 
     slides: tuple[Path, ...]
-    """Those that it fits. With more than one it cannot be converted."""
+    """The slides that its name fits. With more than one it cannot be converted."""
     file: Path | None = None
     entry: ProjectEntry | None = None
     objects: Annotations = field(default_factory=Annotations.of)
@@ -149,7 +149,7 @@ class _Source:
         try:
             return format_of(self.file).frame == "QuPath" if self.file else bool(self.entry)
         except InputError:
-            return False  # it is named when it is read
+            return False  # the error is reported when the file is read
 
     def slide_info(self) -> SlideInfo | None:
         if len(self.slides) > 1:
@@ -157,7 +157,7 @@ class _Source:
         try:
             return as_slide_info(self.slides[0] if self.slides else None)
         except InputError:
-            # QuPath reads formats that we do not. Those have no bounds to allow for.
+            # QuPath reads formats that we do not. Those are not cropped, so need no slide.
             if self.entry and not self.entry.view.crops_to_bounds:
                 return None
             raise
@@ -285,7 +285,7 @@ def _contents(project: Path) -> list[object]:
 
 
 def _failure(error: InputError | OSError, source: _Source) -> InputError:
-    """The error as that of one source. A full disk is not, and stops the command."""
+    """The error to report for this source. A full disk is raised instead, to stop the command."""
     if isinstance(error, OSError):
         if error.errno in (errno.ENOSPC, errno.EDQUOT):
             raise error

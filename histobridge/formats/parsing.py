@@ -81,14 +81,17 @@ def parse_document(path: Path) -> Document:
         while block := file.read(_BLOCK):
             whole, ending, rest = block.rpartition(b"</Region>")
             if ending:
-                kept.append(_set_aside(b"".join((waiting, whole, ending)), groups))
+                kept.append(_extract_vertices(b"".join((waiting, whole, ending)), groups))
                 waiting.clear()
             waiting += rest
     return Document(_parse_xml(path, as_utf8(b"".join((*kept, waiting)))), groups)
 
 
-def _set_aside(text: bytes, groups: dict[str, list[Points]]) -> bytes:
-    """The text with one empty region in place of each run of usual ones that are alike."""
+def _extract_vertices(text: bytes, groups: dict[str, list[Points]]) -> bytes:
+    """Move the usual regions' vertices into `groups`, and return the XML that is left.
+
+    Neighbours that differ only in their vertices become one empty region with the group's number.
+    """
     pieces, last_head = _USUAL_REGION.split(text), None
     lists = [v.replace(b'Z="0"', b"").translate(_AXES_TO_COMMAS, _MARKUP) for v in pieces[2::3]]
     points = np.array(orjson.loads(b"[%b]" % b"".join(lists)[1:]), float).reshape(-1, 2)

@@ -137,10 +137,10 @@ def format_of(path: Path) -> Format:
 
 
 def annotation_files(folder: Path) -> list[Path]:
-    """Without the settings and records that such folders also hold as JSON."""
+    """The folder's annotation files, without other JSON such as settings and records."""
     found = []
     for path in files_in(folder, SUFFIXES):
-        # A file that cannot be read stays in, so that whoever reads it names it.
+        # An unreadable file is listed too, so that reading it reports the error.
         with suppress(OSError):
             if path.suffix.lower() == ".json" and not is_geojson(_start_of(path)):
                 log.info("%s is not GeoJSON, and is passed over.", path)

@@ -211,12 +211,8 @@ class MaskFile:
             return 1.0
         ratio = max(slide.width, slide.height) / max(level.width, level.height)
         for scale in (max(round(ratio), 1), ratio):
-            if (
-                max(
-                    abs(slide.width / scale - level.width), abs(slide.height / scale - level.height)
-                )
-                < 1
-            ):
+            gaps = slide.width / scale - level.width, slide.height / scale - level.height
+            if max(map(abs, gaps)) < 1:
                 return scale
         cause = f"{level.width} × {level.height} pixels is not the shape of {slide.path.name}"
         raise InputError(self.path, cause, "Give the mask of that whole image")

@@ -120,7 +120,7 @@ def _following_edges(runs: Runs, begins_region: Array) -> Array:
 
 def _in_ring_order(following: Array) -> tuple[Array, Array, Array]:
     """All edges ring by ring, the ring of each, and each ring's first edge."""
-    # By pointer jumping: the lowest edge within reach, above the number of steps that lead there.
+    # Pointer jumping. `nearest` packs the lowest edge within reach and the steps that lead to it.
     edges = np.arange(len(following))
     nearest, ahead, reach = edges << 32, following, 1
     while ((further := nearest[ahead] + reach) < nearest).any():
@@ -196,7 +196,7 @@ def trace_outlines(raster: Raster, tile: int = TILE) -> Outlines:
     """Like `trace`, before any polygon is built."""
 
     def trace_tile(window: Window) -> tuple[Window, Outlines, Runs]:
-        return window, *_settled(Runs.of(raster.read(window), window.x, window.y), window)
+        return window, *_split_finished(Runs.of(raster.read(window), window.x, window.y), window)
 
     whole = raster.grid.window
     windows, found, crossing_bands, holes = whole.tiles(tile), [], [], []
@@ -204,7 +204,7 @@ def trace_outlines(raster: Raster, tile: int = TILE) -> Outlines:
         for _, group in groupby(track(tiles, "Tracing", len(windows)), lambda each: each[0].y):
             places, traced, crossing = zip(*group, strict=True)
             band = Window(-1, places[0].y, whole.width + 2, places[0].height)
-            in_band, rest = _settled(Runs.joined(list(crossing)), band)
+            in_band, rest = _split_finished(Runs.joined(list(crossing)), band)
             found += [*traced, in_band]
             rest, taken_out = _filled(rest)
             crossing_bands.append(rest)
@@ -225,7 +225,7 @@ def reading_order(polygons: Geometries, values: Array) -> Array:
     return np.lexsort((shapely.area(polygons), bottom, right, left, top, values))
 
 
-def _settled(runs: Runs, window: Window) -> tuple[Outlines, Runs]:
+def _split_finished(runs: Runs, window: Window) -> tuple[Outlines, Runs]:
     """The regions that lie clear of the window's edges, and the runs of the others."""
     if not len(runs.y):
         return Outlines.none(), runs
@@ -237,7 +237,7 @@ def _settled(runs: Runs, window: Window) -> tuple[Outlines, Runs]:
 
 
 def _filled(runs: Runs) -> tuple[Runs, list[Rings]]:
-    """Take out the holes, or those of a whole sheet of tissue would wait for its last row."""
+    """The runs with their holes filled, and those holes as rings, which take far less memory."""
     if not len(runs.y):
         return runs, []
     rings, is_shell, (left, right) = rings_of(runs, runs.regions())

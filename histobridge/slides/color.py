@@ -101,7 +101,7 @@ class _Gain:
 
 
 def _gain_by_cell(overview: Array) -> Array:
-    """Shade dims glass and lumens without tinting them. Stain always tints."""
+    """How much to brighten each cell. Pixels that are dim but grey are shaded glass, not stain."""
     brightest = overview.max(axis=2).astype(np.float32)
     clear = np.where(np.ptp(overview, axis=2) <= _MOST_TINT * brightest, brightest, 0)
     padded = np.pad(clear, [(0, -side % _CELL) for side in clear.shape])

@@ -24,7 +24,7 @@ _FRAGMENT_SHARE, _FRAGMENT_REACH_UM = 0.2, 1000
 def find_tissue(slide: Slide) -> Geometries:
     """Polygons around everything that is not glass, with a narrow rim, in slide pixels.
 
-    Doubt counts as tissue, and an image with no glass is all tissue.
+    Whatever is not clearly glass counts as tissue, so an image with no glass is all tissue.
     """
     longest_um = max(slide.info.width, slide.info.height) * (slide.info.mpp or 0.5)
     image, grid = slide.overview(int(np.clip(longest_um / _MPP, *_SIDE_RANGE)))

@@ -58,7 +58,7 @@ def _rows(path: Path, text: str, delimiter: str) -> Iterable[tuple[int, list[str
 
 
 def _check_quotes(path: Path, text: str, delimiter: str) -> None:
-    """A quote that is never closed would swallow the rows below it, even one added here."""
+    """An unclosed quote takes in all later lines. It shows by taking in a line that we append."""
     *_, (_, last) = _rows(path, text + "\nend", delimiter)
     if last != ["end"]:
         raise InputError(path, "a quote is never closed", "Close or remove it")
