@@ -296,3 +296,10 @@ def test_a_loop_of_links_fails_alone(cli, slides, tmp_path, to, name):
     done = cli("convert", slides, tmp_path / "out", "--to", to)
     one_line_error(done, name)
     assert "(1 object)" in done.out
+
+
+def test_a_folder_is_converted_in_place_and_again(cli, slides):
+    for verb in ("Wrote", "Kept"):
+        done = cli("convert", slides, slides, "--to", "geojson")
+        assert (done.status, done.out.count(verb)) == (0, 2)
+    assert len(list(slides.glob("*.geojson"))) == 2

@@ -265,3 +265,16 @@ def test_an_impossible_pixel_size_is_refused(cli, tmp_path, inputs, command, mpp
     """A26"""
     one_line_error(cli(command, *COMMANDS[command], "--slide-mpp", mpp), "--slide-mpp", status=2)
     assert not list(tmp_path.glob("out.*"))
+
+
+def test_a_mask_from_elsewhere_is_scaled_to_its_slide_and_cleaned(cli, tmp_path, slide):
+    labels = np.zeros((26, 51), np.uint8)
+    labels[5:15, 5:15] = labels[20, 40] = 1
+    Image.fromarray(labels).save(mask := tmp_path / "m.png")
+    command = ("vectorize", mask, "--out", out := tmp_path / "a.xml", "--min-area", 10)
+    one_line_error(cli(*command), "--slide-mpp")
+    assert cli(*command, "--slide", slide).status == 0
+    (kept,) = histobridge.read_annotations(out).geometries
+    assert kept.bounds == pytest.approx((20, 20, 60, 60), abs=1)
+    Image.fromarray(labels[:20]).save(mask)
+    one_line_error(cli(*command, "--slide", slide, "--force"), "not the shape")

@@ -45,6 +45,12 @@ def compare(
     Pixels are counted on `grid`. Objects are compared as polygons. `area_scale` turns areas in
     slide pixels into the unit of the size bins.
     """
+    if truth.unconfirmed:
+        # Otherwise the rim of each object that was found there again would be a false positive.
+        found = predicted.objects
+        outside = subtracted(found.geometries, np.array(truth.unconfirmed))
+        is_scored = shapely.area(outside) > shapely.area(found.geometries) / 2
+        predicted = replace(predicted, objects=found[is_scored])
     regions = [each.region for each in (predicted, truth) if each.region is not None]
     region = shapely.intersection_all(regions) if regions else None
     ignored = np.concatenate([_ignored_areas(predicted), _ignored_areas(truth)])

@@ -69,6 +69,8 @@ class Labels:
     """What did not become an object, as sentences."""
     reviewed: tuple[shapely.Geometry, ...] = ()
     """Where a person has checked the predictions. Only `as_reference` uses them."""
+    unconfirmed: tuple[shapely.Geometry, ...] = ()
+    """The areas that `as_reference` added to `unknown`, for lying under a prediction."""
 
     @classmethod
     def of(
@@ -151,6 +153,7 @@ class Labels:
             self,
             objects=objects[~predicted],
             unknown=np.concatenate([self.unknown, under]),
+            unconfirmed=tuple(under),
             notes=(*self.notes, f"Ignored the tissue under {count}, which nobody has confirmed."),
         )
 

@@ -105,9 +105,41 @@ def test_predictions_in_the_reference_count_by_one_rule_on_every_slide(tmp_path)
     }
 
 
+def test_an_object_on_an_unconfirmed_prediction_is_not_a_false_positive(tmp_path):
+    """A11"""
+    drawn, unconfirmed = ("A", disc(20, 20, 9)), ("A", disc(90, 20, 9))
+    truth = annotate(tmp_path / "t.xml", drawn, unconfirmed, predicted=[False, True])
+    found = annotate(tmp_path / "p.xml", drawn, ("A", disc(92, 20, 9)), ("A", disc(90, 35, 9)))
+    assert evaluate(found, truth).pooled.object_confusion == [[0, 1], [0, 1]]
+
+
 def test_a_slide_that_nobody_confirmed_is_not_scored(cli, tmp_path, segmented):
     """A11"""
     folder = segmented(scans(tmp_path / "s", "a.tif", "b.tif")).folder
     review(folder, accept=["b"], report=False)
     assert f1(evaluate(open_results(folder), folder / "corrected")) == {"b": 1}
     assert cli("evaluate", folder / "b.geojson", folder / "corrected/b.geojson").status == 0
+
+
+def test_slides_and_regions_may_lie_in_folders_of_their_own(cli, tmp_path):
+    for place, slide in enumerate(scans(tmp_path / "s", "x/a.tif", "y/b.tif")):
+        outline(tmp_path / f"p/{slide.stem}.geojson", place)
+        outline(tmp_path / f"t/{slide.stem}.xml", place)
+    folders = tmp_path / "p", tmp_path / "t"
+    result = evaluate(*folders, slide=tmp_path / "s")
+    assert result.area_unit == "µm²" and sum(map(sum, result.pooled.pixel_confusion)) == 96_000
+    annotate(tmp_path / "r/a.xml", ("Area", shapely.box(0, 0, 60, 60)))
+    result = evaluate(*folders, slide=tmp_path / "s", roi=tmp_path / "r")
+    assert result.pooled.object_confusion == [[0, 0], [0, 1]]
+    assert len(result.failures) == 1 and "no regions for b.tif" in result.failures[0]
+    one_line_error(
+        cli("evaluate", *folders, "--slide", tmp_path / "s/x/a.tif"), "--slide", status=2
+    )
+
+
+def test_a_slide_with_two_references_is_scored_once(cli, tmp_path):
+    for name in ("p/a.geojson", "t/a.xml", "t/a.geojson"):
+        outline(tmp_path / name, 0)
+    done = cli("evaluate", tmp_path / "p", tmp_path / "t", "--json")
+    assert "a.geojson is not scored" in done.err
+    assert json.loads(done.out)["pooled"]["object_confusion"] == [[0, 0], [0, 6]]
