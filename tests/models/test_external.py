@@ -3,9 +3,10 @@
 import json
 
 import pytest
+import tifffile
 import torch
 
-from histobridge import open_results, segment
+from histobridge import load_model, open_results, segment
 from tests.helpers import BLUE, RED, TISSUE, disc, one_line_error, painted, write_slide
 
 SHAPES = {"Red": disc(70, 80, 30), "Blue": disc(230, 120, 40)}
@@ -65,6 +66,8 @@ def test_every_form_finds_the_same_objects(slide, tmp_path, form):
     assert objects.classes.tolist() == list(SHAPES)
     for found, expected in zip(objects.geometries, SHAPES.values(), strict=True):
         assert found.hausdorff_distance(expected) < 1.5
+    labels = load_model(tmp_path / "model").predict(tifffile.imread(slide)).argmax(axis=0)
+    assert labels[[0, 80, 120], [0, 70, 230]].tolist() == [0, 1, 2]
 
 
 @pytest.mark.filterwarnings("ignore")

@@ -16,6 +16,7 @@ from histobridge.models.networks import new_network
 from histobridge.support.records import write_record
 from tests.helpers import BLUE, RED, TISSUE, disc, painted, write_color_model, write_slide
 
+STORED = Path(__file__).parents[1] / "data/format-1"
 IMAGE = painted(301, 203, (disc(70, 80, 30), RED), (disc(230, 120, 40), BLUE), ground=TISSUE)
 
 
@@ -48,6 +49,26 @@ def test_predict_finds_what_segment_does(color_model, tmp_path, mpp):
     differs = found.argmax(axis=0) != mask.repeat(step, 0).repeat(step, 1)[:203, :301]
     # At another pixel size, probabilities are interpolated where the mask has whole pixels.
     assert differs.mean() <= (0 if mpp == 1 else 0.005)
+
+
+@pytest.fixture(scope="module")
+def stored_models(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("stored")
+    shutil.unpack_archive(STORED / "models.tar.xz", folder, filter="data")
+    return folder / "models"
+
+
+@pytest.mark.parametrize("kind", ["resnet-fpn", "joint", "context", "two-stage"])
+def test_predict_agrees_with_segment_for_every_method(stored_models, tmp_path, kind):
+    model = load_model(stored_models / kind)
+    image = tifffile.imread(STORED / "slides/c.tif")
+    slide = write_slide(tmp_path / "a.tif", image, model.mpp)
+    options = {"exports": "mask", "cleanup": "none", "keep_glass": True, "report": False}
+    segment(slide, model, tmp_path / "out", **options)
+    mask, found = tifffile.imread(tmp_path / "out/a.mask.ome.tif"), model.predict(image)
+    # `segment` keeps a pixel if all classes together outweigh the background.
+    sure = found.max(axis=0) > 0.6
+    assert (mask[sure] > 0).any() and (found.argmax(axis=0) == mask)[sure].mean() > 0.999
 
 
 @pytest.mark.parametrize(

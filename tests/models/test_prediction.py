@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy.special import softmax
 
-from histobridge.models.prediction import foreground_probabilities
+from histobridge.models.prediction import _class_probabilities, foreground_probabilities
 
 
 @pytest.mark.parametrize("background", [0, 6], ids=["dense", "sparse"])
@@ -13,3 +13,9 @@ def test_probabilities_equal_a_plain_softmax(background):
     expected = softmax(logits, axis=0)
     expected = np.moveaxis(expected[1:] * (allowed & (expected[0] < 0.5)), 0, 2)
     np.testing.assert_allclose(foreground_probabilities(logits, allowed), expected * 255, atol=0.51)
+
+
+def test_the_classes_share_the_probability_of_a_boundary():
+    logits = np.log([0.2, 0.3, 0.1, 0.4]).reshape(4, 1, 1)
+    found = _class_probabilities(logits, np.True_, boundary=2)
+    assert found[0, 0].tolist() == pytest.approx([0.2, 0.6, 0.2])
