@@ -237,7 +237,7 @@ def test_a_killed_import_continues_and_leaves_nothing_over(cohort, count):
     assert names_in(cohort.study) == names_in(cohort.home / "whole")
 
 
-@pytest.mark.parametrize("count", [1, 3, 5])
+@pytest.mark.parametrize("count", [0, 1, 3])
 def test_a_killed_conversion_to_a_project_leaves_no_orphan_data(cohort, count):
     """A23"""
     for path in (cohort.a, cohort.b):
