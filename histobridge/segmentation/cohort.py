@@ -218,9 +218,8 @@ class _Run:
             task.targets = [Path(into)] if into else task.targets
             for place in task.targets:
                 if place not in self._targets:
-                    self._targets[place] = open_target(
-                        place, [each.info.path for each in tasks], self.path_map
-                    )
+                    slides = [each.info.path for each in (tasks if into else [task])]
+                    self._targets[place] = open_target(place, slides, self.path_map)
                 self._targets[place].check(task.info)
                 planner.check_unclaimed(task, self._targets[place].saved(task.info))
         return tasks
