@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import reduce
 from typing import Any
@@ -15,7 +15,7 @@ from shapely import GeometryType
 
 from histobridge.annotations import Annotations
 from histobridge.errors import Malformed
-from histobridge.support.arrays import Array, Rows, in_batches, linked_groups
+from histobridge.support.arrays import Array, Rows, batches, in_batches, linked_groups
 from histobridge.support.text import sentences
 
 Geometries = NDArray[np.object_]
@@ -34,23 +34,34 @@ _UNIT_CIRCLE = np.column_stack([np.cos(_ANGLES), np.sin(_ANGLES)]).round(12)
 
 
 def checked(points: Points) -> Points:
-    if not np.abs(points).max(initial=0) < MAX_COORDINATE:
+    if len(points) and not -MAX_COORDINATE < points.min() <= points.max() < MAX_COORDINATE:
         raise Malformed(f"a coordinate is not a number below {MAX_COORDINATE:,.0f}")
     return points
 
 
-def drawn(tool: str, points: Points) -> shapely.Geometry | None:
-    """What a drawing tool makes of its vertices, not yet repaired, or None when there are none.
+def outlines(points: Points, counts: Sequence[int] | NDArray[np.intp]) -> Geometries:
+    """A polygon, not yet repaired, for each run of `counts` points. Too few make a line."""
+    counts = np.asarray(counts, np.intp)
+    ends = np.cumsum(counts)
+    closable = counts >= 3
+    result = np.full(len(counts), None, object)
+    checked(points)
+    if closable.any():
+        offsets = np.append(0, np.cumsum(counts[closable])), np.arange(closable.sum() + 1)
+        corners = points if closable.all() else points[np.repeat(closable, counts)]
+        result[closable] = shapely.from_ragged_array(GeometryType.POLYGON, corners, offsets)
+    for row in np.flatnonzero(~closable):
+        result[row] = drawn("line", points[ends[row] - counts[row] : ends[row]])
+    return result
 
-    The tools are polygon, rectangle, ellipse and points. Any other draws a line, as does a polygon
-    of two vertices.
-    """
+
+def drawn(tool: str, points: Points) -> shapely.Geometry | None:
+    """What one stroke of a tool makes of its vertices, or None when there are none."""
     if not len(checked(points)):
         return None
     if len(points) == 1:
         return shapely.Point(points[0])
-    # ImageScope calls some freehand outlines rectangles, so only two corners make a box.
-    if tool in ("polygon", "rectangle") and len(points) > 2:
+    if tool == "polygon" and len(points) > 2:
         return shapely.polygons(points)
     if tool == "points":
         return shapely.multipoints(points)
@@ -62,8 +73,20 @@ def drawn(tool: str, points: Points) -> shapely.Geometry | None:
     return shapely.linestrings(points)
 
 
-def drawings(tools: Iterable[str], vertices: Iterable[Points]) -> Geometries:
-    return np.fromiter(map(drawn, tools, vertices), object)
+def drawings(tools: Sequence[str], vertices: Sequence[Points]) -> Geometries:
+    """Geometries from polygon, rectangle, ellipse, points, line, ruler and arrow tools."""
+    result = np.full(len(tools), None, object)
+    pen_rows = []
+    for row, (tool, points) in enumerate(zip(tools, vertices, strict=True)):
+        # ImageScope calls some freehand outlines rectangles, so only two corners make a box.
+        if tool == "polygon" or (tool == "rectangle" and len(points) > 2):
+            pen_rows.append(row)
+        else:
+            result[row] = drawn(tool, points)
+    for rows in (pen_rows[batch] for batch in batches(len(pen_rows))):
+        strokes = [vertices[row] for row in rows]
+        result[rows] = outlines(np.concatenate(strokes), [len(s) for s in strokes])
+    return result
 
 
 def are_invalid(geometries: Geometries) -> NDArray[np.bool_]:
@@ -102,6 +125,19 @@ def _repaired_column(geometries: Geometries) -> tuple[Geometries, NDArray[np.boo
     return geometries, broken
 
 
+def only(geometries: Geometries, kept: NDArray[np.bool_]) -> Geometries:
+    """A copy with None in the other rows."""
+    return np.where(kept, geometries, np.array(None))
+
+
+def single_parts(geometry: shapely.Geometry) -> Geometries:
+    """The polygons, lines and points in a geometry, however it groups them."""
+    parts = shapely.get_parts(geometry)
+    while (shapely.get_type_id(parts) >= GeometryType.MULTIPOINT).any():
+        parts = shapely.get_parts(parts)
+    return parts
+
+
 def polygon_parts(geometries: Geometries) -> tuple[Geometries, NDArray[np.intp]]:
     """The polygons in order, and the row that holds each. Single ones are not copied."""
     parts, owners = geometries, np.arange(len(geometries))
@@ -130,10 +166,7 @@ def areas_only(geometries: Geometries) -> Geometries:
 
 def of_one_kind(collection: shapely.Geometry) -> shapely.Geometry:
     """The areas of a mixed collection, else its lines, else its points. QuPath takes no mix."""
-    parts = shapely.get_parts(collection)
-    while (shapely.get_type_id(parts) >= GeometryType.MULTIPOINT).any():
-        parts = shapely.get_parts(parts)
-    parts = made_valid(parts)
+    parts = made_valid(single_parts(collection))
     dimensions = shapely.get_dimensions(parts)
     return shapely.union_all(parts[dimensions == dimensions.max(initial=0)])
 
@@ -145,12 +178,23 @@ def even_odd(rings: Sequence[Points]) -> shapely.Geometry:
     return reduce(shapely.symmetric_difference, solid) if len(solid) else shapely.union_all(areas)
 
 
-def vertex_json(geometry: shapely.Geometry) -> bytes:
-    """A point's, line's or ring's vertices as [[x,y],...], as integers if all are whole."""
-    points = shapely.get_coordinates(geometry) + 0.0  # adding zero turns -0 into 0
-    if ((whole := points.astype(np.int64)) == points).all():
+def vertex_lists(geometries: Geometries) -> list[list[Any]]:
+    """Each geometry's [x, y] pairs as plain lists, ready to be encoded."""
+    points = (shapely.get_coordinates(geometries) + 0.0).tolist()  # adding zero turns -0 into 0
+    ends = np.cumsum(shapely.get_num_coordinates(geometries)).tolist()
+    return [points[start:end] for start, end in zip([0, *ends], ends, strict=False)]
+
+
+def vertex_texts(geometries: Geometries) -> list[bytes]:
+    """Each geometry's [x, y] pairs as JSON."""
+    points = shapely.get_coordinates(geometries) + 0.0  # adding zero turns -0 into 0
+    if np.array_equal(whole := points.astype(np.int64), points):
         points = whole
-    return orjson.dumps(points, option=orjson.OPT_SERIALIZE_NUMPY)
+    ends = np.cumsum(shapely.get_num_coordinates(geometries)).tolist()
+    return [
+        orjson.dumps(points[start:end], option=orjson.OPT_SERIALIZE_NUMPY)
+        for start, end in zip([0, *ends], ends, strict=False)
+    ]
 
 
 def touching_groups(geometries: Geometries) -> list[Rows]:

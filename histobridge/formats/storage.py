@@ -1,5 +1,6 @@
 """Objects as they go into a file: in the viewer's frame, at its precision, and still valid."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -8,9 +9,17 @@ from numpy.typing import NDArray
 from shapely import GeometryType
 
 from histobridge.annotations import Annotations
-from histobridge.formats.frames import Offset, bounds_origin, shifted, to_imagescope
+from histobridge.formats.frames import Offset, bounds_origin, to_imagescope
 from histobridge.formats.marks import with_ids
-from histobridge.geometry import Geometries, are_invalid, drawn, made_valid, of_one_kind
+from histobridge.geometry import (
+    Geometries,
+    Points,
+    are_invalid,
+    drawn,
+    made_valid,
+    of_one_kind,
+    only,
+)
 from histobridge.slides.info import SlideInfo
 from histobridge.support.arrays import batches, in_batches
 from histobridge.support.text import sentences
@@ -27,6 +36,8 @@ class Output:
     slide: SlideInfo | None
     origin: Offset | None
     """Where QuPath's (0, 0) lies if there is no slide, or None if that is unknown."""
+    are_traced: bool = False
+    """Traced outlines are valid and on whole pixels, and are spared the checks."""
     losses: list[str] = field(default_factory=list)
 
 
@@ -36,11 +47,18 @@ def for_imagescope(annotations: Annotations, slide: SlideInfo | None) -> Annotat
 
 
 def for_qupath(
-    annotations: Annotations, slide: SlideInfo | None, origin: Offset | None = None
+    annotations: Annotations,
+    slide: SlideInfo | None,
+    origin: Offset | None = None,
+    *,
+    are_traced: bool = False,
 ) -> Annotations:
     """The objects as they go into a file or project. Its notes say only what that step lost."""
     x, y = origin or bounds_origin(slide)
-    return with_ids(_storable(shifted(annotations, (-x, -y)), slide, float32=True))
+    moved = annotations.transformed(offset=(-x, -y)) if x or y else annotations
+    if are_traced:
+        return with_ids(replace(moved, mpp=(slide and slide.mpp) or moved.mpp, notes=()))
+    return with_ids(_storable(moved, slide, float32=True))
 
 
 def _storable(annotations: Annotations, slide: SlideInfo | None, *, float32: bool) -> Annotations:
@@ -75,12 +93,23 @@ def _rounded(geometries: Geometries) -> Geometries:
 
 
 def _rounded_batch(batch: Geometries) -> Geometries:
-    rounded = shapely.transform(batch, lambda xy: xy.round(DECIMALS))
-    # Unchanged geometries are shared with the caller, so that they are not in memory twice.
-    result = np.where(shapely.equals_exact(batch, rounded), batch, rounded)
-    broken = are_invalid(result)
+    off_grid = _having_any(batch, lambda points: points != points.round(DECIMALS))
+    result = batch.copy()
+    result[off_grid] = shapely.transform(batch[off_grid], lambda xy: xy.round(DECIMALS))
+    broken = ~(shapely.is_valid(result) | shapely.is_missing(result))
     result[broken] = _snapped(made_valid(batch[broken]), 10**-DECIMALS)
     return _plain(result)
+
+
+def _having_any(
+    geometries: Geometries, test: Callable[[Points], NDArray[np.bool_]]
+) -> NDArray[np.intp]:
+    """The rows with a coordinate that passes the test."""
+    coordinates = shapely.get_coordinates(geometries)
+    passed = [test(coordinates[rows]) for rows in batches(len(coordinates) + 1, 1 << 16)]
+    points = np.flatnonzero(np.concatenate(passed)) // 2
+    ends = np.cumsum(shapely.get_num_coordinates(geometries))
+    return np.flatnonzero(np.diff(np.searchsorted(points, ends), prepend=0))
 
 
 def _valid_in_float32(geometries: Geometries) -> tuple[Geometries, int]:
@@ -103,9 +132,9 @@ def _valid_in_float32(geometries: Geometries) -> tuple[Geometries, int]:
 
 
 def _broken_by_float32(geometries: Geometries) -> NDArray[np.intp]:
-    held = shapely.transform(geometries, lambda xy: xy.astype(np.float32).astype(float))
-    changed = np.flatnonzero(~shapely.equals_exact(geometries, held))
-    return changed[are_invalid(held[changed])]
+    inexact = _having_any(geometries, lambda points: points != points.astype(np.float32))
+    held = shapely.transform(geometries[inexact], lambda xy: xy.astype(np.float32).astype(float))
+    return inexact[are_invalid(held)]
 
 
 def _snapped(geometries: Geometries, grid: float) -> Geometries:
@@ -114,13 +143,12 @@ def _snapped(geometries: Geometries, grid: float) -> Geometries:
 
 
 def _plain(geometries: Geometries) -> Geometries:
-    """With None for empty ones, and single parts unwrapped, as QuPath before 0.6 needs."""
+    """QuPath before 0.6 refuses a MultiPolygon of one part."""
     wrapped = (shapely.get_type_id(geometries) >= GeometryType.MULTIPOINT) & (
         shapely.get_num_geometries(geometries) == 1
     )
     geometries[wrapped] = shapely.get_geometry(geometries[wrapped], 0)
-    geometries[shapely.is_empty(geometries)] = None
-    return geometries
+    return only(geometries, ~shapely.is_empty(geometries))
 
 
 def _true_shapes(annotations: Annotations) -> NDArray[np.object_]:

@@ -111,10 +111,14 @@ def write_in_parts(
     slide: SlideInfo | None = None,
     backup: bool = True,
     origin: Offset | None = (0, 0),
+    are_traced: bool = False,
 ) -> list[str]:
     """Like `write_annotations`. GeoJSON has only a few parts in memory at a time."""
-    pieces = writer_for(path)(parts, output := Output(slide, origin))
-    with atomic_output(path, backup=backup) as partial, partial.open("wb", 1 << 20) as file:
+    pieces = writer_for(path)(parts, output := Output(slide, origin, are_traced))
+    with (
+        atomic_output(path, backup=backup) as partial,
+        partial.open("wb", 1 << 20) as file,
+    ):
         file.writelines(pieces)
     return output.losses
 

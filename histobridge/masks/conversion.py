@@ -135,6 +135,11 @@ def vectorize(
             on_slide(replace(traced[rows], geometries=outlines.polygons(rows)), opened)
             for rows in batches(len(traced), _OBJECTS_PER_PART)
         )
-        for note in write_in_parts(parts if in_parts else [traced], Path(out), slide=info):
+        for note in write_in_parts(
+            parts if in_parts else [traced],
+            Path(out),
+            slide=info,
+            are_traced=opened.grid.downsample == 1 and not groups,
+        ):
             log.warning("%s: %s", out, note)
     return traced

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from html import escape
 from itertools import count
 
+import msgspec
 import numpy as np
 import shapely
 from numpy.typing import NDArray
@@ -25,7 +26,8 @@ from histobridge.formats.marks import (
     tag_value,
 )
 from histobridge.formats.storage import Output, for_imagescope
-from histobridge.geometry import Geometries, Points, made_valid
+from histobridge.geometry import Geometries, made_valid, only, vertex_lists
+from histobridge.support.arrays import batches
 from histobridge.support.text import sentences
 
 DESCRIPTION_COLUMN, TAG_COLUMN = 1, 2
@@ -34,7 +36,7 @@ PEN, RECTANGLE, ELLIPSE, ARROW, RULER, POINT = range(6)
 _HEADERS = {9999: "Region", 9997: "Length", 9996: "Area", 9998: "Text"}
 _NOT_IN_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 _SPACES = str.maketrans({"\n": "&#10;", "\r": "&#13;", "\t": "&#9;"})
-_VERTEX = '\t\t\t\t\t<Vertex X="%.12g" Y="%.12g" Z="0"/>\n'
+_VERTEX_START, _VERTEX_END = b'\t\t\t\t\t<Vertex X="', b'" Z="0"/>\n'
 
 
 @dataclass(frozen=True)
@@ -73,7 +75,9 @@ class _Layer:
 
 
 def write_aperio(parts: Iterable[Annotations], output: Output) -> Iterator[bytes]:
-    ready = for_imagescope(Annotations.concatenate(list(parts)), output.slide)
+    first, *others = parts
+    whole = Annotations.concatenate([first, *others]) if others else first
+    ready = for_imagescope(whole, output.slide)
     output.losses.extend([*ready.notes, *aperio_losses(ready)])
     return aperio_xml(ready)
 
@@ -135,9 +139,7 @@ def _plan(annotations: Annotations) -> list[_Layer]:
         group = parts[np.array(indices)]
         color = unpacked(own_color) if own_color >= 0 else annotations.color_of(name)
         # A negative region cuts everything in its layer, so what meets a hole gets another layer.
-        areas = group.geometries.copy()
-        areas[shapely.get_dimensions(areas) < 2] = None
-        sheets = _separate(areas)
+        sheets = _separate(only(group.geometries, shapely.get_dimensions(group.geometries) == 2))
         layers[name] += [
             _Layer(name, layer_id, color, predicted, group[np.flatnonzero(sheets == sheet)])
             for sheet in sorted(set(sheets.tolist()))
@@ -199,15 +201,15 @@ def _one_outline(lobes: shapely.MultiPolygon) -> shapely.Polygon | None:
     """Lobes that meet at vertices as the single stroke that they were before repair."""
     if shapely.get_num_interior_rings(shapely.get_parts(lobes)).any():
         return None
-    rings = [list(lobe.exterior.coords) for lobe in shapely.orient_polygons(lobes).geoms]
+    rings = vertex_lists(shapely.get_parts(shapely.orient_polygons(lobes)))
     rings_at: dict[tuple[float, ...], list[tuple[int, int]]] = {}
     for number, ring in enumerate(rings):
         for place, point in enumerate(ring[:-1]):
-            rings_at.setdefault(point, []).append((number, place))
+            rings_at.setdefault(tuple(point), []).append((number, place))
     stroke, visited, ahead = [], {0}, rings[0][::-1]
     while ahead:
         stroke.append(point := ahead.pop())
-        for number, place in rings_at[point]:
+        for number, place in rings_at[tuple(point)]:
             if number not in visited:
                 visited.add(number)
                 ahead += (rings[number][place + 1 : -1] + rings[number][: place + 1])[::-1]
@@ -233,17 +235,28 @@ def _attributes_xml(attributes: list[tuple[object, str]], indent: str) -> str:
 
 def _regions_xml(annotations: Annotations, parts: Parts, mpp: float) -> Iterator[bytes]:
     """One layer's regions: each part's outline, followed by its holes as negative regions."""
-    numbers = count(1)
-    for part, row, has_siblings in zip(
-        parts.geometries, parts.rows, parts.has_siblings, strict=True
-    ):
-        is_area = isinstance(part, shapely.Polygon)
-        has_holes = is_area and shapely.get_num_interior_rings(part)
-        strokes = shapely.polygons(shapely.get_rings(part)) if has_holes else [part]
-        for place, stroke in enumerate(strokes):
-            number, negative, length, area = next(numbers), place > 0, stroke.length, stroke.area
-            tool, vertices = _tool(annotations, row, shapely.get_coordinates(stroke))
-            attributes = _attributes(annotations, row, has_siblings, tool == PEN and not is_area)
+    number = 0
+    for batch in batches(len(parts.rows)):
+        chunk = parts[batch]
+        strokes, owners = _strokes(chunk.geometries)
+        kinds = shapely.get_type_id(strokes)
+        areas = np.zeros(len(strokes))
+        closed = kinds == GeometryType.LINEARRING
+        areas[closed] = shapely.area(shapely.polygons(strokes[closed]))
+        for vertices, owner, negative, kind, length, area in zip(
+            vertex_lists(strokes),
+            owners.tolist(),
+            (np.diff(owners, prepend=-1) == 0).tolist(),
+            kinds.tolist(),
+            shapely.length(strokes).tolist(),
+            areas.tolist(),
+            strict=True,
+        ):
+            number += 1
+            row = chunk.rows[owner]
+            tool, vertices = _tool(annotations, row, kind, vertices)
+            is_line = tool == PEN and kind == GeometryType.LINESTRING
+            attributes = _attributes(annotations, row, chunk.has_siblings[owner], is_line)
             yield (
                 f'\t\t\t<Region Id="{number}" Type="{tool}" Zoom="1" Selected="0" ImageLocation="" '
                 f'ImageFocus="-1" Length="{length:.1f}" Area="{area:.1f}" '
@@ -252,22 +265,35 @@ def _regions_xml(annotations: Annotations, parts: Parts, mpp: float) -> Iterator
                 f'NegativeROA="{negative:d}" InputRegionId="0" Analyze="{area > 0:d}" '
                 f'DisplayId="{number}">\n'
                 + _attributes_xml([] if negative else attributes, "\t" * 4)
-                + "\t\t\t\t<Vertices>\n"
-                + "".join(_VERTEX % (x, y) for x, y in (vertices + 0.0).tolist())  # never -0
-                + "\t\t\t\t</Vertices>\n\t\t\t</Region>\n"
             ).encode()
+            yield b"\t\t\t\t<Vertices>\n%b\t\t\t\t</Vertices>\n\t\t\t</Region>\n" % _vertices_xml(
+                vertices
+            )
 
 
-def _tool(annotations: Annotations, row: int, vertices: Points) -> tuple[int, Points]:
+def _strokes(parts: Geometries) -> tuple[Geometries, NDArray[np.intp]]:
+    """Every ring, line and point in order, and the part that each came from."""
+    is_area = shapely.get_type_id(parts) == GeometryType.POLYGON
+    owners = np.repeat(np.arange(len(parts)), 1 + shapely.get_num_interior_rings(parts))
+    strokes = parts[owners]
+    strokes[is_area[owners]] = shapely.get_rings(parts[is_area])
+    return strokes, owners
+
+
+def _tool(
+    annotations: Annotations, row: int, kind: int, vertices: list[list[float]]
+) -> tuple[int, list[list[float]]]:
     shape = annotations.shapes[row]
     if shape == "rectangle" and len(vertices) == 5:
         return RECTANGLE, vertices[:4]
     if shape == "ellipse":
-        return ELLIPSE, np.array([vertices.min(axis=0), vertices.max(axis=0)])
+        return ELLIPSE, [np.min(vertices, axis=0).tolist(), np.max(vertices, axis=0).tolist()]
     if shape == "arrow":
         head_is_last = (annotations.metadata[row] or {}).get("arrowhead") == ">"
         return ARROW, vertices[::-1] if head_is_last else vertices
-    return {1: POINT, 2: RULER}.get(len(vertices), PEN), vertices
+    if kind == GeometryType.POINT:
+        return POINT, vertices
+    return RULER if len(vertices) == 2 else PEN, vertices
 
 
 def _attributes(
@@ -284,6 +310,13 @@ def _attributes(
     if tags:
         attributes.append((TAG_COLUMN, tag_value(tags)))
     return attributes
+
+
+def _vertices_xml(vertices: list[list[float]]) -> bytes:
+    # A JSON encoder prints numbers several times faster than string formatting does.
+    pairs = msgspec.json.encode(vertices)[2:-2]
+    lines = pairs.replace(b"],[", _VERTEX_END + _VERTEX_START).replace(b",", b'" Y="')
+    return (_VERTEX_START + lines + _VERTEX_END).replace(b'.0"', b'"')
 
 
 def _separate(parts: Geometries) -> NDArray[np.intp]:

@@ -7,7 +7,6 @@ import numpy as np
 import shapely
 from msgspec import Raw
 from msgspec.json import encode
-from shapely.geometry.base import BaseMultipartGeometry
 
 from histobridge.annotations import Annotations
 from histobridge.classes import class_parts, packed, tidy_name, unpacked
@@ -23,7 +22,8 @@ from histobridge.formats.geojson.schema import (
 from histobridge.formats.marks import MISSING_CORE_KEY, stored_metadata
 from histobridge.formats.measurements import count_infinite, measurement_rows
 from histobridge.formats.storage import Output, for_qupath
-from histobridge.geometry import vertex_json
+from histobridge.geometry import Geometries, only, vertex_texts
+from histobridge.support.arrays import batches
 from histobridge.support.parallel import map_ahead
 from histobridge.support.text import sentences
 
@@ -31,7 +31,7 @@ from histobridge.support.text import sentences
 def write_geojson(parts: Iterable[Annotations], output: Output) -> Iterator[bytes]:
     """A FeatureCollection in pieces, one feature to a line. The first part declares the classes."""
     origin = bounds_origin(output.slide) if output.slide else output.origin
-    prepare = partial(for_qupath, slide=output.slide, origin=origin)
+    prepare = partial(for_qupath, slide=output.slide, origin=origin, are_traced=output.are_traced)
     separator = b"\n"
     for number, part in enumerate(map_ahead(prepare, parts, 1)):
         infinite = {"Left out infinite measurements of {}.": count_infinite(part)}
@@ -66,14 +66,22 @@ def _features(annotations: Annotations) -> Iterator[Feature]:
     }
     parents = np.append(a.ids, "")[a.parents]
     columns = (a.kinds, a.names, a.object_colors, a.classes, a.locked, a.shapes, a.layers, parents)
-    for row, (measurements, metadata, *traits) in enumerate(
-        zip(measurement_rows(a), stored_metadata(a), *(c.tolist() for c in columns), strict=True)
+    for geometry, nucleus, measurements, metadata, is_placed, plane, object_id, *traits in zip(
+        _geometries(a.geometries),
+        _geometries(a.nuclei) if a.nuclei.astype(bool).any() else [None] * len(a),
+        measurement_rows(a),
+        stored_metadata(a),
+        (a.planes != (-1, 0, 0)).any(axis=1).tolist(),
+        a.planes,
+        a.ids,
+        *(column.tolist() for column in columns),
+        strict=True,
     ):
+        assert geometry is not None
         kind, name, color, class_name, locked, shape, layer, parent = traits
-        plane = None if (stated := Plane(*a.planes[row].tolist())) == Plane() else stated
-        geometry = _geometry(a.geometries[row], plane)
         geometry.is_ellipse = shape == "ellipse"
-        nucleus = None if a.nuclei[row] is None else _geometry(a.nuclei[row], plane)
+        for part in filter(None, (geometry, nucleus)) if is_placed else ():
+            part.plane = Plane(*plane.tolist())
         extras = ObjectExtras("" if geometry.is_ellipse else shape, layer, parent)
         is_core = kind == "tma_core"
         properties = Properties(
@@ -87,23 +95,33 @@ def _features(annotations: Annotations) -> Iterator[Feature]:
             metadata=metadata or None,
             histobridge=extras if extras.shape or extras.layer or extras.parent else None,
         )
-        yield Feature("Feature", a.ids[row] or None, geometry, nucleus, properties)
+        yield Feature("Feature", object_id or None, geometry, nucleus, properties)
 
 
-def _geometry(geometry: shapely.Geometry, plane: Plane | None) -> Geometry:
-    return Geometry(geometry.geom_type, Raw(_coordinates(geometry)), plane=plane)
+def _geometries(geometries: Geometries) -> Iterator[Geometry | None]:
+    for rows in batches(len(geometries)):
+        batch = geometries[rows]
+        one_ring = (shapely.get_type_id(batch) == shapely.GeometryType.POLYGON) & (
+            shapely.get_num_interior_rings(batch) == 0
+        )
+        for geometry, ring in zip(batch, vertex_texts(only(batch, one_ring)), strict=True):
+            if ring != b"[]":
+                yield Geometry("Polygon", Raw(b"[%b]" % ring))
+            elif geometry is None:
+                yield None
+            else:
+                yield Geometry(geometry.geom_type, Raw(_coordinates(geometry)))
 
 
 def _coordinates(geometry: shapely.Geometry) -> bytes | bytearray:
-    # Not shapely.to_geojson, which needs gigabytes for one sheet of tissue with many holes.
-    if isinstance(geometry, BaseMultipartGeometry):
-        return b"[%b]" % b",".join(map(_coordinates, geometry.geoms))
-    if isinstance(geometry, shapely.Point):
-        return vertex_json(geometry)[1:-1]
-    if isinstance(geometry, shapely.LineString):
-        return vertex_json(geometry)
-    text = bytearray(b"[" + vertex_json(geometry.exterior))
-    for hole in range(shapely.get_num_interior_rings(geometry)):
-        text += b"," + vertex_json(shapely.get_interior_ring(geometry, hole))
+    if geometry.geom_type.startswith("Multi"):
+        return b"[%b]" % b",".join(map(_coordinates, shapely.get_parts(geometry)))
+    if geometry.geom_type != "Polygon":
+        (points,) = vertex_texts(np.array([geometry]))
+        return points[1:-1] if geometry.geom_type == "Point" else points
+    text = bytearray(b"[" + vertex_texts(np.array([geometry.exterior]))[0])
+    holes = np.arange(shapely.get_num_interior_rings(geometry))
+    for rows in batches(len(holes)):
+        text += b"," + b",".join(vertex_texts(shapely.get_interior_ring(geometry, holes[rows])))
     text += b"]"
     return text

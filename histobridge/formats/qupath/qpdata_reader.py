@@ -2,7 +2,7 @@
 
 import json
 import uuid
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import zip_longest
@@ -25,24 +25,30 @@ from histobridge.formats.parsing import Int32, parsing
 from histobridge.formats.qupath import schemas
 from histobridge.formats.qupath.images import ImageView
 from histobridge.formats.qupath.java import Converter, read_stream, typed
-from histobridge.geometry import Points, checked, drawn, even_odd, of_one_kind, repaired
+from histobridge.geometry import (
+    Geometries,
+    Points,
+    checked,
+    drawn,
+    even_odd,
+    of_one_kind,
+    outlines,
+    repaired,
+)
 from histobridge.slides.info import SlideInfo
+from histobridge.support.arrays import batches
 from histobridge.support.text import within_size_limit
 
 Fields = dict[str, Any]
 
 
 class Roi(NamedTuple):
-    """x and y are as the file has them: big-endian floats, lists of those, corners or WKB."""
+    """x and y are as the file has them, and become geometries all at once."""
 
     tool: str
     x: Any
     y: Any
     plane: tuple[int, int, int]
-
-    @property
-    def size(self) -> int:
-        return sum(map(len, self.x)) if self.tool == "rings" else len(self.x)
 
 
 class _Measurements(NamedTuple):
@@ -52,10 +58,7 @@ class _Measurements(NamedTuple):
 
 MAX_CLASS_NAME = 10_000
 
-_COLUMNS = (
-    *("classes", "names", "ids", "kinds", "locked", "object_colors", "metadata"),
-    *("geometries", "nuclei", "shapes", "planes"),
-)
+_COLUMNS = "classes names ids kinds locked object_colors metadata rois nuclei"
 _TOOLS = {
     schemas.RECTANGLE: "rectangle",
     schemas.ELLIPSE: "ellipse",
@@ -85,7 +88,7 @@ def read_qpdata_file(path: Path, slide: SlideInfo | None, _class_from: str) -> A
 def read_qpdata(path: Path) -> tuple[Annotations, dict[str, Any] | None]:
     """The objects in QuPath's frame, and the image's description (absent before 0.3)."""
     data = within_size_limit(path).read_bytes()
-    with parsing(path, "QuPath data file"), np.errstate(invalid="ignore"):  # NaN is refused later
+    with parsing(path, "QuPath data file"):
         objects = _Objects(len(data))
         items = read_stream(data, objects.converters())
         if len(items) < 2 or objects.top_level is None:
@@ -177,15 +180,16 @@ class _Objects:
         if len(rest) < (4 if kind == "cell" else 2) or type(rest[1]) is not Roi:
             raise Malformed("an object has a kind of ROI that QuPath 0.2 to 0.7 does not write")
         roi, color = rest[1], typed(items[1], int, NoneType)
-        nucleus = typed(rest[3], Roi, NoneType) if kind == "cell" else None
-        self._spend(8 * len(metadata) + sum(each.size for each in (roi, nucleus) if each))
+        size = len(roi.x) + 8 * len(metadata)
         if measurements:
-            self._spend(len(measurements.names))
+            size += len(measurements.names)
             self.measurements.add(row, *measurements)
         if children:
             self.children[row] = children
         if kind == "tma_core" and any(typed(rest[-1], bytes)[-1:]):
             metadata[MISSING_CORE_KEY] = "true"
+        nucleus = typed(rest[3], Roi, NoneType) if kind == "cell" else None
+        self._spend(size + len(nucleus.x) if nucleus else size)
         self.rows.append(
             (
                 typed(rest[0], str, NoneType) or UNCLASSIFIED,
@@ -195,21 +199,24 @@ class _Objects:
                 locked,
                 -1 if color is None else color & 0xFFFFFF,
                 metadata or None,
-                _geometry(roi),
-                nucleus and _geometry(nucleus),
-                roi.tool if roi.tool in _BOXED else "",
-                roi.plane,
+                roi,
+                nucleus,
             )
         )
         return row
 
     def annotations(self) -> Annotations:
         values = zip(*self.rows, strict=True)
-        columns: dict[str, Any] = dict(zip(_COLUMNS, values, strict=False))
+        columns: dict[str, Any] = dict(zip(_COLUMNS.split(), values, strict=False))
         parents = np.full(len(self.rows), -1)
         for row, children in self.children.items():
             parents[children] = row
+        rois = columns.pop("rois", ())
         objects = Annotations.of(
+            _geometries(rois, self._spend),
+            nuclei=_geometries(columns.pop("nuclei", ()), self._spend),
+            shapes=[roi.tool if roi.tool in _BOXED else "" for roi in rois],
+            planes=[roi.plane for roi in rois],
             parents=parents,
             measurements=self.measurements.columns(len(self.rows)),
             colors=self.colors,
@@ -271,21 +278,43 @@ def _roi(tool: str, fields: Fields, _: list[Any]) -> Roi:
     return Roi(tool, x, y, plane)
 
 
-def _geometry(roi: Roi) -> shapely.Geometry | None:
-    tool, x, y, _ = roi
+def _geometries(rois: Sequence[Roi | None], spend: Callable[[int], None]) -> Geometries:
+    result = np.full(len(rois), None, object)
+    rows, xs, ys = [], [], []
+    for row, roi in enumerate(rois):
+        if roi is None:
+            continue
+        tool, x, y, _ = roi
+        if tool == "polygon":
+            rows.append(row)
+            xs.append(x)
+            ys.append(y)
+        else:
+            spend(sum(map(len, x)) if tool == "rings" else 0)
+            result[row] = _geometry(tool, x, y)
+    polygons = np.array(rows, int)
+    for batch in batches(len(rows)):
+        points = _points(b"".join(xs[batch]), b"".join(ys[batch]))
+        result[polygons[batch]] = outlines(points, [len(x) // 4 for x in xs[batch]])
+    return result
+
+
+def _geometry(tool: str, x: Any, y: Any) -> shapely.Geometry | None:
     if tool in _BOXED:
         return drawn(tool, np.array([x, y], float).T)
     if tool == "rings":
         return even_odd([_points(*ring) for ring in zip(x, y, strict=True)])
     if tool != "wkb":
         return drawn(tool, _points(x, y))
-    try:
-        geometry = shapely.from_wkb(x)
-    except NotImplementedError:
-        raise Malformed("an outline is made of curves") from None
+    with np.errstate(invalid="ignore"):
+        try:
+            geometry = shapely.from_wkb(x)
+        except NotImplementedError:
+            raise Malformed("an outline is made of curves") from None
     checked(shapely.get_coordinates(geometry))
     return of_one_kind(geometry) if geometry.geom_type == "GeometryCollection" else geometry
 
 
 def _points(x: bytes, y: bytes) -> Points:
-    return np.frombuffer(x + y, ">f4").reshape(2, -1).T.astype(float, order="C")
+    with np.errstate(invalid="ignore"):
+        return np.stack([np.frombuffer(x, ">f4"), np.frombuffer(y, ">f4")], axis=1, dtype=float)
