@@ -17,6 +17,7 @@ import tifffile
 import histobridge
 from histobridge import Annotations, UsageError, open_slide, read_annotations
 from histobridge.formats.marks import with_ids
+from histobridge.objects.measure import AREA
 from histobridge.support import progress
 from tests.helpers import RED, TISSUE, annotate, annotated_slide, disc, painted, write_slide
 
@@ -187,3 +188,20 @@ def test_progress_shows_in_a_notebook_and_not_in_a_log_file(monkeypatch, capsys,
         monkeypatch.setitem(sys.modules, "ipykernel", Mock())
     assert list(progress.track("ab", "Counting")) == ["a", "b"]
     assert ("Counting:  50%" in capsys.readouterr().err) == in_notebook
+
+
+def test_a_calibrated_slide_keeps_its_pixel_size_in_every_call(tmp_path, color_model):
+    shape = disc(100, 100, 20)
+    path = write_slide(tmp_path / "a.tif", painted(200, 200, (shape, RED), ground=TISSUE), mpp=1.0)
+    drawn = annotate(path.with_suffix(".xml"), ("Red", shape))
+    with histobridge.open_slide(path) as slide:
+        slide.calibrate(0.5)
+        results = histobridge.segment(slide, color_model, tmp_path / "out", report=False).results
+        study = histobridge.import_xml([slide], tmp_path / "study").study
+        sizes = histobridge.evaluate(drawn, drawn, slide=slide).pooled.classes["Red"].by_size
+        with pytest.raises(histobridge.UsageError, match="calibrated differently"):
+            histobridge.import_xml([slide, tmp_path / "b.tif"], tmp_path / "other")
+    (measured,) = results.objects("a").measurements[AREA]
+    for area in (measured, study["a"].areas["Red"]):
+        assert area == pytest.approx(shape.area / 4, rel=0.05)
+    assert sizes[0].min_area <= shape.area / 4 + 1

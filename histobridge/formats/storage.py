@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from shapely import GeometryType
 
 from histobridge.annotations import Annotations
-from histobridge.formats.frames import Offset, bounds_origin, to_imagescope
+from histobridge.formats.frames import Offset, bounds_origin, shifted, to_imagescope
 from histobridge.formats.marks import with_ids
 from histobridge.geometry import (
     Geometries,
@@ -55,7 +55,7 @@ def for_qupath(
 ) -> Annotations:
     """The objects as they go into a file or project. Its notes say only what that step lost."""
     x, y = origin or bounds_origin(slide)
-    moved = annotations.transformed(offset=(-x, -y)) if x or y else annotations
+    moved = shifted(annotations, (-x, -y))
     if are_traced:
         return with_ids(replace(moved, mpp=(slide and slide.mpp) or moved.mpp, notes=()))
     return with_ids(_storable(moved, slide, float32=True))

@@ -30,6 +30,8 @@ from histobridge.support.records import write_record
 
 _ASSIGN = "name %s with `sclerotic`, `non_sclerotic` or `not_glomerular`."
 
+log = logging.getLogger(__name__)
+
 
 class ClassSummary(msgspec.Struct):
     count: int
@@ -97,9 +99,6 @@ def summarise(
         slide.review.counts if slide.review else None,
         [] if is_checked else slide.flags,
     )
-
-
-log = logging.getLogger(__name__)
 
 
 def write_report(

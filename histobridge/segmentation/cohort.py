@@ -30,11 +30,9 @@ from histobridge.results.sclerosis import Scoring
 from histobridge.results.tables import write_summaries
 from histobridge.segmentation.slide import ModelError, Segmentation, Worker, close_model
 from histobridge.segmentation.tasks import Planner, Task
-from histobridge.slides.discovery import (
-    SlideLocator,
-    find_slides,
-)
+from histobridge.slides.discovery import SlideLocator, find_slides
 from histobridge.slides.info import check_given_mpp
+from histobridge.slides.slide import with_given_mpp
 from histobridge.support.files import StrPath, real_path, stem_of
 from histobridge.support.locking import exclusive
 from histobridge.support.parallel import each_slide
@@ -94,8 +92,9 @@ def segment(
     wanted = {"geojson", *(name.lower() for name in as_names(exports))}
     if unknown := wanted - set(EXPORTS):
         raise UsageError(f"`exports` takes {', '.join(EXPORTS)}, not '{min(unknown)}'.")
+    slides, slide_mpp = with_given_mpp(slides, slide_mpp)
     check_given_mpp(slide_mpp)
-    model = model if isinstance(model, Model) else load_model(model)
+    model = load_model(model)
     card, paths, out = model.card, find_slides(slides), Path(out)
     settings = Settings(
         cleanup=as_request(cleanup).groups(model.classes, card.cleanup),

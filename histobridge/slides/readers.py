@@ -1,5 +1,6 @@
 """The table of slide readers. Each gives pyramid levels that are decoded tile by tile."""
 
+import errno
 import logging
 import math
 import threading
@@ -113,6 +114,9 @@ def open_image(path: Path, *, labels: bool = False) -> StoredImage:
         fix = "Give a slide, or a TIFF, JPEG or PNG image"
         raise InputError(path, "this is not an image", fix) from error
     except Exception as error:  # a damaged header can fail anywhere in a parser
+        if isinstance(error, OSError) and error.errno in (errno.EMFILE, errno.ENFILE, errno.EIO):
+            fix = "Check the drive, and the limit on open files"
+            raise InputError(path, f"it cannot be read ({error.strerror})", fix) from error
         raise InputError(path, f"the image is damaged ({error})", DAMAGED_FIX) from error
 
 

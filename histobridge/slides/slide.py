@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import math
+import os
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Self
@@ -17,7 +19,7 @@ from histobridge.slides.discovery import fingerprint
 from histobridge.slides.info import SlideInfo, plausible_mpp
 from histobridge.slides.readers import Level, StoredImage, open_image
 from histobridge.support.arrays import Array
-from histobridge.support.files import StrPath, require_file
+from histobridge.support.files import StrPath, as_paths, require_file
 from histobridge.support.parallel import map_ahead
 
 WHITE = np.full(3, 255, np.uint8)
@@ -56,11 +58,23 @@ def slide_info(path: StrPath) -> SlideInfo:
         return slide.info
 
 
+def with_given_mpp(
+    slides: StrPath | Iterable[StrPath], given: float | None
+) -> tuple[list[Path], float | None]:
+    """The paths and the `slide_mpp` of a call, in which a calibrated Slide stands for both."""
+    slides = [slides] if isinstance(slides, str | os.PathLike) else list(slides)
+    sizes = {given or (each.given_mpp if isinstance(each, Slide) else None) for each in slides}
+    if len(sizes) > 1:
+        raise UsageError("Give slides that were calibrated differently in a call each.")
+    return as_paths(slides), next(iter(sizes), given)
+
+
 class Slide:
     """An open slide, from `open_slide`. It can be given wherever a path can."""
 
     def __init__(self, info: SlideInfo, image: StoredImage, cache: TileCache) -> None:
         self.info, self.image, self._cache = info, image, cache
+        self.given_mpp: float | None = None
 
     def __fspath__(self) -> str:
         return str(self.info.path)
@@ -116,7 +130,7 @@ class Slide:
         `file` is the size that an annotation file states.
         """
         mpp, source = self.info.calibration(given, file=file)
-        self.info = replace(self.info, mpp=mpp)
+        self.info, self.given_mpp = replace(self.info, mpp=mpp), given or self.given_mpp
         return source
 
     def grid(self, mpp: float | None = None) -> Grid:

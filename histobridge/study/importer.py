@@ -11,6 +11,7 @@ from typing import Any
 from histobridge.annotations import Annotations, Color
 from histobridge.classes import check_classes, rename_classes
 from histobridge.errors import FileError, InputError, OutputError, UsageError
+from histobridge.formats.frames import shifted
 from histobridge.geometry import Geometries
 from histobridge.masks.labels import Labels, RegionSource, on_one_plane
 from histobridge.roles import ONLY_CLASS
@@ -129,7 +130,7 @@ def load_sources(
 def _load(source: Source, options: ImportOptions, study: Path) -> Loaded:
     stored_path(source.slide, study)  # refuses a path that cannot be recorded
     info = slide_info(source.slide)
-    found = source.read(info).transformed(offset=options.offset)
+    found = shifted(source.read(info), options.offset)
     drawn = on_one_plane(found[~found.predicted], source.origin, options.plane)
     predictions = found.geometries[found.predicted & found.has_area]
     return Loaded(source, info, fingerprint(source.slide), drawn, predictions)

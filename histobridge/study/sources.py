@@ -19,6 +19,7 @@ from histobridge.masks.files import MaskFile, meaning_of_255, on_slide, trace_ma
 from histobridge.roles import ONLY_CLASS, REGION_CLASS, Role, roles_of
 from histobridge.slides.discovery import MASK_SUFFIXES, name_key
 from histobridge.slides.info import SlideInfo
+from histobridge.slides.slide import with_given_mpp
 from histobridge.study.class_table import (
     HEADER,
     ClassTable,
@@ -40,6 +41,9 @@ from histobridge.support.files import MASK_ENDING, StrPath, as_paths, atomic_out
 from histobridge.support.tables import write_table
 
 _XML_SUFFIXES = (".xml", ".annotations", ".ndpa")
+_QUPATH_SUFFIXES = (".geojson", ".qpdata", ".json")
+
+log = logging.getLogger(__name__)
 
 
 def import_xml(
@@ -70,6 +74,7 @@ def import_xml(
     name classes, and `renames` maps them. `slide_mpp` is the slides' pixel size, and `mpp` that of
     the mask files. A slide that fails is listed in the result.
     """
+    slides, slide_mpp = with_given_mpp(slides, slide_mpp)
     settings, result = ImportOptions.among(locals()), ImportResult.for_folder(out)
     loaded = _load_xml(slides, annotations, class_from, settings, result)
     table = ClassTable(Path(classes), [each.info.path for each in loaded]) if classes else None
@@ -133,11 +138,6 @@ def _load_xml(
     return load_sources(sources, settings, result, Path(folder or paths[0]), fix)
 
 
-_QUPATH_SUFFIXES = (".geojson", ".qpdata", ".json")
-
-log = logging.getLogger(__name__)
-
-
 def import_qupath(
     sources: StrPath | Iterable[StrPath],
     out: StrPath,
@@ -166,11 +166,9 @@ def import_qupath(
     the objects, and the annotations that hold them are the regions of interest. The other
     keywords are those of `import_xml`. A slide that fails is listed in the result.
     """
+    paths, slide_mpp = with_given_mpp(sources, slide_mpp)
     settings, result = ImportOptions.among(locals()), ImportResult.for_folder(out)
-    paths, kept_roles = (
-        as_paths(sources),
-        [*settings.ignore, *([roi] if isinstance(roi, str) else [])],
-    )
+    kept_roles = [*settings.ignore, *([roi] if isinstance(roi, str) else [])]
 
     def read_file(path: Path, slide: SlideInfo) -> Annotations:
         return _chosen(
@@ -289,6 +287,7 @@ def import_masks(
     Each value is a class, or with `instances` an object. 0 is background unless `ignore` or
     `renames` names it. The other keywords are those of `import_xml`.
     """
+    images, slide_mpp = with_given_mpp(images, slide_mpp)
     settings, result = ImportOptions.among(locals()), ImportResult.for_folder(out)
     named = [*settings.ignore, *settings.renames]
 

@@ -12,6 +12,10 @@ from histobridge.errors import FileError, HistobridgeError, InputError
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
+_SECONDS_TO_CONNECT = 20
+
+log = logging.getLogger(__name__)
+
 
 def core_count() -> int:
     """The cores that this process may use, which on a cluster is fewer than the node has."""
@@ -41,11 +45,6 @@ def map_ahead(
             yield pending.popleft().result()
     finally:
         pool.shutdown(cancel_futures=True)
-
-
-_SECONDS_TO_CONNECT = 20
-
-log = logging.getLogger(__name__)
 
 
 def each_slide(
