@@ -2,6 +2,7 @@ import json
 import os
 import shutil
 import stat
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -11,8 +12,9 @@ import tifffile
 import histobridge
 from histobridge import open_results, read_annotations, read_project, segment
 from histobridge.models.runtimes import OnnxRuntime
+from histobridge.results import exports
 from histobridge.support.locking import exclusive
-from histobridge.support.tables import read_table
+from histobridge.support.tables import read_table, write_table
 from tests.helpers import (
     BLUE,
     RED,
@@ -321,3 +323,17 @@ def test_objects_below_a_confidence_can_be_dropped(cli, tmp_path, color_model, o
             "--force",
         )
         assert open_results(out).finished[0].counts["Red"] == count
+
+
+def test_the_export_on_the_architecture_page_works(tmp_path, color_model, monkeypatch):
+    page = (Path(__file__).parents[2] / "docs/architecture.md").read_text("utf-8")
+    monkeypatch.setitem(exports.EXPORTS, "centres", None)  # so that the row goes again
+    names = vars(exports) | {"shapely": shapely, "write_table": write_table}
+    exec(page.split("```python")[1].split("```")[0], names)
+    slide = write_slide(
+        tmp_path / "a.tif", painted(200, 120, (disc(60, 50, 20), RED), ground=TISSUE)
+    )
+    segment(slide, color_model, tmp_path / "out", report=False)
+    segment(slide, color_model, tmp_path / "out", exports=["centres"], report=False)
+    (row,) = read_table(tmp_path / "out/a.centres.csv", ["x", "y"])
+    assert (round(float(row["x"])), round(float(row["y"]))) == (60, 50)
