@@ -72,6 +72,8 @@ def find_corrections(
     if accept and files.annotations and not has_named:
         cause = f"it has no file with the predictions of {slide.name}, which is not accepted"
         raise InputError(files.annotations, cause, "Give its file, or leave out `annotations`")
+    if accept and not has_named:
+        search.refuse_unread_work()
     return None, search.unchanged(accept) if needed else None
 
 
@@ -120,6 +122,16 @@ class _Search:
                     cause = f"it shows other predictions on {self._slide.name} than {other.saved}"
                     raise InputError(str(shown[0].saved), cause, "Choose one with `annotations`")
         return self._compared(handed, handed, np.zeros(len(handed), bool), "")
+
+    def refuse_unread_work(self) -> None:
+        """The predictions must not be accepted while their corrections lie beside the slide."""
+        known = {each.saved.key for each in self.candidates}
+        for saved in self._files.beside(self._slide):
+            handover = saved.handover("named", self._folder)
+            if saved.key not in known and self._read(handover, saved).shows_work:
+                cause = f"it has changes to the predictions of {self._slide.name}"
+                fix = "Pass it as `annotations`, or the file that you mean to accept"
+                raise InputError(saved.place, cause, fix)
 
     def _compared(
         self, objects: Annotations, handed: Annotations, later: np.ndarray, source: str

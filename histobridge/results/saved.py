@@ -171,16 +171,24 @@ class SavedFiles:
 
     def _renamed(self, slide: SlideResult, place: Path) -> list[Saved]:
         """A file that was renamed or moved together with its slide."""
-        for folder in (place.parent, self.results.slide_path(slide).parent):
-            if folder not in self._folders:
-                self._folders[folder] = defaultdict(list)
-                for file in files_in(folder, [".xml"]) if folder.is_dir() else ():
-                    for owner in self._names.owners(file):
-                        self._folders[folder][self._by_path[owner]].append(file)
-            for saved in map(Saved, self._folders[folder][slide.name]):
-                if self.holds(saved, slide):
-                    return [saved]
-        return []
+        near = (*self._xml_in(place.parent, slide), *self._xml_in(self._home(slide), slide))
+        return next(([saved] for saved in near if self.holds(saved, slide)), [])
+
+    def beside(self, slide: SlideResult) -> list[Saved]:
+        """XML with the slide's predictions beside the slide, which is where ImageScope saves."""
+        near = self._xml_in(self._home(slide), slide)
+        return [saved for saved in near if saved.tags() and self.holds(saved, slide)]
+
+    def _home(self, slide: SlideResult) -> Path:
+        return self.results.slide_path(slide).parent
+
+    def _xml_in(self, folder: Path, slide: SlideResult) -> list[Saved]:
+        if folder not in self._folders:
+            self._folders[folder] = defaultdict(list)
+            for file in files_in(folder, [".xml"]) if folder.is_dir() else ():
+                for owner in self._names.owners(file):
+                    self._folders[folder][self._by_path[owner]].append(file)
+        return list(map(Saved, self._folders[folder][slide.name]))
 
     def _assign_all(self, given: Path) -> None:
         folder = real_path(self.results.folder)

@@ -207,6 +207,17 @@ def test_nobody_has_reviewed_what_was_in_the_target_before_or_came_after(cohort)
     assert cohort.mask()[90, [100, 300]].tolist() == [0, 255]
 
 
+def test_corrections_that_imagescope_saved_beside_the_slide_stop_an_accept(cohort):
+    """A2"""
+    cohort.segment()
+    shutil.copy(cohort.results / "a.xml", cohort.slides)
+    correct_in_imagescope(cohort.slides, "a", **FIX)
+    one_line_error(cohort.review("--accept", "a", status=1), "a.xml", "--annotations")
+    assert cohort.row() == PREDICTED
+    cohort.review("--accept", "a", "--annotations", cohort.slides)
+    assert cohort.counted() == FIXED
+
+
 def test_an_accept_is_not_guessed_between_files_that_show_different_predictions(cohort):
     """A4, A6"""
     cohort.segment("--into", cohort.slides)
