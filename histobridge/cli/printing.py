@@ -62,7 +62,7 @@ def _text(value: object) -> str:
     if value is None:
         return "-"
     if isinstance(value, float):
-        return f"{value:.3f}" if 0 <= value <= 1 else f"{value:.12g}"
+        return f"{value:.3f}" if 0 <= round(value, 9) <= 1 else f"{value:.12g}"
     if isinstance(value, dict):
         return ", ".join(
             f"{key} ({_text(v)})" if isinstance(v, dict) else f"{key} {_text(v)}"
