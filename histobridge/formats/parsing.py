@@ -1,5 +1,6 @@
 """What every reader needs: errors that name the file, and XML that is parsed safely."""
 
+import gc
 import json
 import re
 from collections.abc import Iterator
@@ -35,11 +36,24 @@ def parsing(path: Path, kind: str) -> Iterator[None]:
     """Turn what a reader finds wrong into one line that names the file."""
     fix = "Save or export it again from the program that made it"
     try:
-        yield
+        with without_garbage_collection():
+            yield
     except RecursionError:
         raise InputError(path, f"this {kind} is nested too deeply", fix) from None
     except _DAMAGE as error:
         raise InputError(path, f"this {kind} is damaged ({str(error)[:160]})", fix) from error
+
+
+@contextmanager
+def without_garbage_collection() -> Iterator[None]:
+    """Reading makes millions of containers and no cycles, so collecting only costs time."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 Element = etree._Element

@@ -168,7 +168,7 @@ def test_mutated_projects_load_or_are_refused(latest, through, name):
     ("function", "name"),
     [
         ("qupath.qpdata_reader._roi", "project/data/1/data.qpdata"),
-        ("qupath.java._Reader.instance", "project/data/1/data.qpdata"),
+        ("qupath.java.decode_text", "project/data/1/data.qpdata"),
         ("geojson.reading._class_name", "expected/1.geojson"),
         ("aperio.reading._layer_class", "a.xml"),
     ],

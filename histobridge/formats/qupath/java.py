@@ -1,14 +1,15 @@
 """Java's serialisation streams, read and written as plain data. No class is ever looked up or run.
 
-The grammar is chapter 6 of the Java Object Serialization Specification.
+The grammar is chapter 6 of the Java Object Serialization Specification. A project can hold a
+million objects of twenty items each, so the reader is written for few calls per item.
 """
 
 import struct
 from collections.abc import Callable, Hashable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from struct import Struct
-from typing import Any, BinaryIO, NamedTuple
+from typing import Any, BinaryIO
 
 from histobridge.errors import Malformed
 
@@ -29,13 +30,13 @@ Converter = Callable[[dict[str, Any], list[Any]], Any]
 """Makes an object's value from its fields and from the items that it wrote itself."""
 
 _END = object()
+_CUT_SHORT = "it ends early"
+_short, _int, _long = (Struct(code).unpack_from for code in (">H", ">I", ">Q"))
 _TAG_AND_INT = Struct(">BI").pack
 
 
 def decode_text(raw: bytes) -> str:
     """Java's UTF-8 spells zero in two bytes, and an emoji as its two UTF-16 halves."""
-    if raw.isascii():
-        return raw.decode()
     halves = raw.replace(b"\xc0\x80", b"\0").decode("utf-8", "surrogatepass")
     return halves.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
 
@@ -52,20 +53,17 @@ def short_text(text: str) -> bytes:
     return len(data).to_bytes(2) + data
 
 
-class _Step(NamedTuple):
-    """What one class of an object's ancestry stores, in this order."""
+class JavaClass:
+    """A class description, and the steps that read one instance of it."""
 
-    primitives: Struct
-    primitive_names: list[str]
-    object_names: list[str]
-    has_items: bool
+    __slots__ = ("convert", "item_size", "name", "steps")
 
-
-@dataclass
-class _JavaClass:
-    name: str
-    steps: list[_Step] = field(default_factory=list)
-    """From the topmost class down."""
+    def __init__(self, name: str, convert: Converter | None) -> None:
+        self.name = name
+        self.convert = convert
+        self.item_size = Struct(">" + PRIMITIVES.get(name[1:], "")).size
+        # For each class from the top: primitive fields, object fields, and whether items follow.
+        self.steps: list[tuple[Struct, tuple[str, ...], tuple[str, ...], bool]] = []
 
 
 def typed(value: Any, *kinds: type) -> Any:
@@ -84,97 +82,139 @@ def read_stream(data: bytes, converters: Mapping[str, Converter]) -> list[Any]:
     """
     if not data.startswith(MAGIC):
         raise Malformed("it is not a Java stream")
-    reader, items = _Reader(data, converters), []
-    while reader.position < len(data):
-        items.append(reader.item())
-    return items
+    position = len(MAGIC)
+    size = len(data)
+    handles: list[Any] = []
+    remember = handles.append
 
+    def take(length: int) -> bytes:
+        nonlocal position
+        start, position = position, position + length
+        if position > size:
+            raise Malformed(_CUT_SHORT)
+        return data[start:position]
 
-class _Reader:
-    def __init__(self, data: bytes, converters: Mapping[str, Converter]) -> None:
-        self.data, self.converters, self.position = data, converters, len(MAGIC)
-        self.handles: list[Any] = []
+    def read_text() -> str:
+        return decode_text(take(_short(take(2))[0]))
 
-    def take(self, length: int) -> bytes:
-        start, self.position = self.position, self.position + length
-        if self.position > len(self.data):
-            raise Malformed("it ends early")
-        return self.data[start : self.position]
+    def item() -> Any:
+        nonlocal position
+        at = position
+        tag = data[at]
+        if tag == 0x71:  # a reference; the tags are literals here because that is faster
+            position = at + 5
+            if 0 <= (slot := _int(data, at + 1)[0] - 0x7E0000) < len(handles):
+                return handles[slot]
+            raise Malformed(f"byte {at} refers to nothing")
+        position = at + 1
+        if tag == 0x70:
+            return None
+        if tag == 0x73 or tag == 0x75:
+            description = typed(item(), JavaClass)
+            slot = len(handles)
+            remember(None)
+            if tag == 0x75:
+                length = _int(take(4))[0]
+                if description.item_size:
+                    value: Any = take(length * description.item_size)
+                elif length > size - position:
+                    raise Malformed(_CUT_SHORT)
+                else:
+                    value = []
+                    for _ in range(length):
+                        value.append(item())
+            else:
+                fields: dict[str, Any] = {}
+                items: list[Any] = []
+                for primitives, primitive_names, object_names, has_items in description.steps:
+                    if primitive_names:
+                        values = primitives.unpack(take(primitives.size))
+                        fields.update(zip(primitive_names, values))  # noqa: B905 (faster)
+                    for name in object_names:
+                        fields[name] = item()
+                    if has_items:
+                        while (tag := data[position]) != 0x78:
+                            if tag == 0x70:
+                                position += 1
+                                items.append(None)
+                            else:
+                                items.append(item())
+                        position += 1
+                convert = description.convert
+                value = convert(fields, items) if convert else (fields, items)
+            handles[slot] = value
+            return value
+        if tag == 0x74:
+            position = at + 3 + (data[at + 1] << 8 | data[at + 2])
+            raw = data[at + 3 : position]
+            text = raw.decode() if raw.isascii() else decode_text(raw)
+            remember(text)
+            return text
+        if tag == 0x77:
+            position = at + 2 + data[at + 1]
+            return data[at + 2 : position]
+        return rare_item(tag)
 
-    def number(self, size: int) -> int:
-        return int.from_bytes(self.take(size))
-
-    def text(self, length_size: int = 2) -> str:
-        return decode_text(self.take(self.number(length_size)))
-
-    def item(self) -> Any:
-        tag = self.take(1)[0]
-        if tag == REFERENCE:
-            if 0 <= (slot := self.number(4) - FIRST_HANDLE) < len(self.handles):
-                return self.handles[slot]
-            raise Malformed(f"byte {self.position - 5} refers to nothing")
-        if tag in (NULL, END):
-            return None if tag == NULL else _END
-        if tag in (OBJECT, ARRAY, ENUM, CLASS):
-            description, slot = typed(self.item(), _JavaClass), len(self.handles)
-            self.handles.append(None)
-            self.handles[slot] = self.instance(tag, description)
-            return self.handles[slot]
-        if tag in (STRING, LONG_STRING):
-            self.handles.append(self.text(2 if tag == STRING else 8))
-            return self.handles[-1]
-        if tag in (BLOCK, LONG_BLOCK):
-            return self.take(self.number(1 if tag == BLOCK else 4))
+    def rare_item(tag: int) -> Any:
+        if tag == END:
+            return _END
+        if tag == LONG_BLOCK:
+            return take(_int(take(4))[0])
         if tag == CLASS_DESCRIPTION:
-            return self.class_description()
-        raise Malformed(f"byte {self.position - 1} has the unknown tag {tag:#x}")
+            return class_description()
+        if tag == LONG_STRING:
+            remember(decode_text(take(_long(take(8))[0])))
+            return handles[-1]
+        if tag in (CLASS, ENUM):
+            value = typed(item(), JavaClass).name
+            slot = len(handles)
+            remember(value)
+            if tag == ENUM:
+                handles[slot] = item()
+            return handles[slot]
+        raise Malformed(f"byte {position - 1} has the unknown tag {tag:#x}")
 
-    def items_to_end(self) -> list[Any]:
-        return list(iter(self.item, _END))
-
-    def instance(self, tag: int, description: _JavaClass) -> Any:
-        if tag in (ENUM, CLASS):
-            return self.item() if tag == ENUM else description.name
-        if tag == ARRAY:
-            length, code = self.number(4), PRIMITIVES.get(description.name[1:])
-            if code:
-                return self.take(length * struct.calcsize(f">{code}"))
-            return [self.item() for _ in range(length)]
-        fields: dict[str, Any] = {}
-        items = []
-        for primitives, primitive_names, object_names, has_items in description.steps:
-            values = primitives.unpack(self.take(primitives.size))
-            fields.update(zip(primitive_names, values, strict=True))
-            for name in object_names:
-                fields[name] = self.item()
-            if has_items:
-                items += self.items_to_end()
-        convert = self.converters.get(description.name)
-        return convert(fields, items) if convert else (fields, items)
-
-    def class_description(self) -> _JavaClass:
-        self.handles.append(description := _JavaClass(self.text()))
-        flags = self.take(9)[8]  # after the serialVersionUID
+    def class_description() -> JavaClass:
+        name = read_text()
+        remember(description := JavaClass(name, converters.get(name)))
+        flags = take(9)[8]  # after the serialVersionUID
         codes, primitive_names, object_names = ">", [], []
-        for _ in range(self.number(2)):
-            code, name = self.take(1).decode(), self.text()
+        for _ in range(_short(take(2))[0]):
+            code, field_name = take(1).decode(), read_text()
             if code in "L[":
-                self.item()  # the field's type
-                object_names.append(name)
+                item()  # the field's type
+                object_names.append(field_name)
             elif code in PRIMITIVES:
                 codes += PRIMITIVES[code]
-                primitive_names.append(name)
+                primitive_names.append(field_name)
             else:
-                raise Malformed(f"the field {name} has an unknown type")
-        self.items_to_end()  # the class's annotations
-        parent = self.item()
+                raise Malformed(f"the field {field_name} has an unknown type")
+        while item() is not _END:
+            pass
+        parent = item()
+        externalizable = flags & EXTERNALIZABLE
+        has_items = bool(externalizable or flags & WRITES_ITEMS)
         # An Externalizable writes one run of items, however many superclasses it has.
-        steps = [] if parent is None or flags & EXTERNALIZABLE else typed(parent, _JavaClass).steps
-        if len(steps) >= MAX_CLASS_DEPTH:
+        steps = [] if parent is None or externalizable else list(typed(parent, JavaClass).steps)
+        if primitive_names or object_names or has_items:
+            steps.append((Struct(codes), tuple(primitive_names), tuple(object_names), has_items))
+        if len(steps) > MAX_CLASS_DEPTH:
             raise RecursionError
-        has_items = bool(flags & (EXTERNALIZABLE | WRITES_ITEMS))
-        description.steps = [*steps, _Step(Struct(codes), primitive_names, object_names, has_items)]
+        description.steps = steps
         return description
+
+    top_level = []
+    try:
+        while position < size:
+            top_level.append(item())
+        take(0)
+    except (IndexError, struct.error):
+        if position < size - 1:  # anywhere but at the end of the data, this is a bug of ours
+            raise
+        raise Malformed(_CUT_SHORT) from None
+    finally:
+        handles.clear()  # the functions above refer to each other, which would keep it all alive
+    return top_level
 
 
 @dataclass(frozen=True, eq=False)
@@ -213,11 +253,11 @@ class JavaWriter:
         self.raw(MAGIC)
 
     def null(self) -> None:
-        self.raw(bytes([NULL]))
+        self.raw(b"\x70")
 
     def end(self) -> None:
         """Close the items that an object writes itself."""
-        self.raw(bytes([END]))
+        self.raw(b"\x78")
 
     def block(self, data: bytes) -> None:
         self.raw(bytes([BLOCK, len(data)]) + data)
