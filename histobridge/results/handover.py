@@ -112,7 +112,11 @@ class _Search:
         named = [each for each in self.candidates if each.is_named]
         shown = named or [e for e in self.candidates if e.handover.passed_over != e.digest]
         shown.sort(key=lambda each: not each.handover.baseline)
-        handed = self._handed(shown[0].handover if shown else None)
+        # What a missing file held is still known, and it may be what was accepted.
+        gone = [] if named else [each for each, _ in self.missing if not each.passed_over]
+        known = [each.handover for each in shown] + gone
+        first = next((h for h in self._slide.handovers if h.baseline and h in known), None)
+        handed = self._handed(first)
         for other in self.candidates if accept and shown else ():
             if named:
                 other.handover.passed_over = "" if other is shown[0] else other.digest

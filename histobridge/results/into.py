@@ -318,6 +318,7 @@ def hand_over(
             ledger.save(slide)
         return notes
     handover = saved.handover("into", folder)
+    handover.predictions = ledger.predictions_digest(slide)
     handover.tag = tag if tag in saved.tags() else ""
     if saved.digest() != before or not handover.tag:
         handover.digest, baseline = saved.digest(), saved.read(info)

@@ -9,7 +9,7 @@ import msgspec
 
 from histobridge.results.folder import REPORT_FOLDER, Results
 from histobridge.results.project import ReviewProject
-from histobridge.results.record import JOURNAL, RECORD, RunRecord, SlideResult
+from histobridge.results.record import JOURNAL, RECORD, Handover, RunRecord, SlideResult
 from histobridge.support.files import append_line, atomic_output, digest, set_aside
 from histobridge.support.records import stored_path, write_record
 
@@ -77,10 +77,27 @@ class Ledger:
             path.unlink() if is_redone and self.is_untouched(slide, path) else set_aside(path)
         self.project.remove(slide)
         set_aside(results.corrected_file(slide))
-        baselines = [results.folder / each.baseline for each in slide.handovers if each.baseline]
-        for path in (*baselines, results.accepted_file(slide), results.page(slide)):
+        for path in (results.accepted_file(slide), results.page(slide)):
             path.unlink(missing_ok=True)
-        self.save(msgspec.structs.replace(slide, status="retired"))
+        if not is_redone:  # otherwise its new record takes its place, and its `into` targets
+            self._drop_handovers(slide, list(slide.handovers))
+            self.save(msgspec.structs.replace(slide, status="retired"))
+
+    def finish(self, slide: SlideResult) -> None:
+        """Record that its exports are written, without the handovers of other predictions."""
+        own = self.predictions_digest(slide)
+        self._drop_handovers(slide, [h for h in slide.handovers if h.predictions not in ("", own)])
+        slide.status = "done"
+        self.save(slide)
+
+    def _drop_handovers(self, slide: SlideResult, handovers: list[Handover]) -> None:
+        for handover in handovers:
+            slide.handovers.remove(handover)
+            if handover.baseline:
+                (self.results.folder / handover.baseline).unlink(missing_ok=True)
+
+    def predictions_digest(self, slide: SlideResult) -> str:
+        return slide.written[self.key(self.results.file(slide))]
 
     def restart(self, fresh: RunRecord, redone: set[str]) -> None:
         """Retire every slide, and go on with another model or other settings."""

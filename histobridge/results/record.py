@@ -57,6 +57,8 @@ class Handover(msgspec.Struct, kw_only=True, omit_defaults=True):
     """The file that has all that it held then, if that was more than the predictions."""
     tag: str = ""
     """Left in the file by `into`."""
+    predictions: str = ""
+    """The digest of the predictions that `into` added. If they are made again, it still stands."""
     passed_over: str = ""
     """Its digest when the user chose another file. It counts again once it has changed."""
 

@@ -249,8 +249,7 @@ class _Run:
             objects = found.objects if found else ledger.results.predictions(slide)
             output = Output(task.info, objects, found.mask if found else None)
             write_exports(ledger, slide, task.exports, output)
-            slide.status = "done"
-            ledger.save(slide)
+            ledger.finish(slide)
             for place in task.targets:
                 for note in hand_over(
                     ledger, slide, task.info, output.for_review, self._targets[place]

@@ -14,7 +14,7 @@ from histobridge.masks.labels import Labels, RegionSource
 from histobridge.results.exports import EXPORTS, missing_exports
 from histobridge.results.folder import OBJECT_TABLE, REPORT_FOLDER
 from histobridge.results.ledger import Ledger
-from histobridge.results.record import RECORD, RunRecord, SlideResult, as_text
+from histobridge.results.record import RECORD, Handover, RunRecord, SlideResult, as_text
 from histobridge.results.saved import Saved
 from histobridge.slides.discovery import fingerprint, name_key, pair_files, unique_name
 from histobridge.slides.info import SlideInfo, remembered_mpp
@@ -153,14 +153,21 @@ class Planner:
             mpp_source=size.source,
             roi=self._roi,
             region=outline,
+            handovers=[h for h in known.handovers if h.way == "into"] if known else [],
             studies=known.studies if known else [],
         )
         # A slide starts again everywhere, so that no viewer is left with its old outlines alone.
         wanted = self._exports.union(*(each.exports for each in replaces))
-        places = [h.place for h in known.handovers if h.way == "into"] if known else []
-        targets = [p for p in (resolved_path(each, self._folder) for each in places) if p.exists()]
+        targets = list(filter(None, (self._target(each, path) for each in slide.handovers)))
         exports = [each for each in EXPORTS if each in wanted]
         return self._checked(Task(slide, info, region, exports, True, replaces, targets))
+
+    def _target(self, handover: Handover, slide: Path) -> Path | None:
+        """Where it is now, also if it was renamed together with its slide."""
+        if (place := resolved_path(handover.place, self._folder)).exists():
+            return place
+        beside = self._beside.get(slide)
+        return beside if isinstance(beside, Path) and handover.tag in Saved(beside).tags() else None
 
     def make_room(self, task: Task) -> None:
         """Retire what a slide's new results replace."""

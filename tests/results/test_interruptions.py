@@ -20,6 +20,7 @@ def outcome(cohort):
         sorted(
             (e.name, len(e.read())) for e in histobridge.read_project(cohort.results / "qupath")
         ),
+        {s.name: sorted(each.place for each in s.handovers) for s in results.finished},
         sorted((cohort.results / "slides.csv").read_text().splitlines()),
     )
 
@@ -71,7 +72,7 @@ def test_a_killed_command_continues(tmp_path, color_model, cli, monkeypatch, com
     cohort = Cohort(tmp_path / "whole", color_model, cli)
     annotate(cohort.a.with_suffix(".xml"), ("Red", disc(250, 90, 12)))
     histobridge.import_xml(cohort.a, cohort.study)
-    cohort.segment("--no-report")
+    cohort.segment("--no-report", *["--into", cohort.slides] * (command is force))
     cohort.correct("qupath", **FIX)
     cohort.correct("imagescope", "b", delete=B[:1])
     if command is not accept:

@@ -292,7 +292,7 @@ WEIGHTS |= dict.fromkeys(["segment", "force", "rescan", "withdraw", "rename", "m
 WEIGHTS |= {"import_drawn": 1}
 
 
-@pytest.mark.parametrize("seed", [*range(8), 9, 14, 24, 67])
+@pytest.mark.parametrize("seed", [*range(8), 9, 14, 24, 67, 292, 328])
 def test_nothing_is_lost_and_nothing_is_invented(tmp_path, color_model, seed):
     lab = Lab(tmp_path / "lab", color_model, seed)
     for action in lab.random.choices(list(WEIGHTS), list(WEIGHTS.values()), k=40):
