@@ -178,12 +178,12 @@ class _Reviewer:
             if is_accepted and (accept or not results.accepted_file(slide).exists()):
                 seen = found.outlines if accept else results.objects(slide)  # as format 1 kept it
                 write_annotations(seen, results.accepted_file(slide), backup=False)
-            new.review, region = self._summary(slide, info, found, source, is_accepted)
+            new.review, region, changed = self._summary(slide, info, found, source, is_accepted)
             sizes = measure_shapes(found.objects.geometries, info.mpp or 1)
             measured = replace(found.objects, measurements=sizes | found.objects.measurements)
             write_annotations(measured, results.corrected_file(slide), slide=info, backup=True)
             if region:
-                layer = review_layer(found.objects, region, found.ignored, found.unknown)
+                layer = review_layer(found.objects, region, found.ignored, found.unknown, changed)
         if new != slide:
             if new.review != (before and structs.replace(before, source=source)):
                 self.changed.append(slide)
@@ -203,8 +203,8 @@ class _Reviewer:
         found: Corrections,
         source: str | None,
         is_accepted: bool,
-    ) -> tuple[Review, shapely.Geometry]:
-        """With the region that is confirmed, which may be empty."""
+    ) -> tuple[Review, shapely.Geometry, shapely.Geometry]:
+        """With the region that is confirmed, and what has changed since an accept."""
         if count := (found.objects.classes == UNCLASSIFIED).sum():
             log.warning(
                 "%s: %d object(s) have no class, and training will ignore them.", slide.name, count
@@ -220,7 +220,7 @@ class _Reviewer:
             else shapely.box(0, 0, info.width, info.height)
         )
         region = drawn = shapely.union_all(found.regions)
-        is_whole = False
+        is_whole, doubtful = False, shapely.Polygon()
         if is_accepted:
             changed = differences(
                 read_annotations(self.results.accepted_file(slide)), found.outlines
@@ -248,7 +248,7 @@ class _Reviewer:
             region=as_text(region) if region else None,
             ignored=sorted(map(as_text, np.append(found.ignored, found.unknown))),
         )
-        return summary, region
+        return summary, region, doubtful & whole
 
 
 @dataclass

@@ -53,9 +53,16 @@ def with_predictions(layer: Annotations, predictions: Geometries) -> Annotations
 
 
 def review_layer(
-    objects: Annotations, region: shapely.Geometry, ignored: Geometries, unconfirmed: Geometries
+    objects: Annotations,
+    region: shapely.Geometry,
+    ignored: Geometries,
+    unconfirmed: Geometries,
+    changed: shapely.Geometry,
 ) -> Annotations:
-    """What a person has confirmed: the part of their corrections that lies in the region."""
+    """What a person has confirmed: the part of their corrections that lies in the region.
+
+    `changed` was confirmed once and edited since. It is ignored, and no older review shows there.
+    """
     objects = replace(
         objects,
         geometries=clipped(objects.geometries, region),
@@ -65,8 +72,8 @@ def review_layer(
     )
     roles = roles_of(objects)
     unknown = np.concatenate([clipped(ignored, region), objects.geometries[roles != Role.OBJECT]])
-    labels = Labels(objects[roles == Role.OBJECT], region, unknown, unknown[:0])
-    layer = with_predictions(as_layer(labels), clipped(unconfirmed, region))
+    labels = Labels(objects[roles == Role.OBJECT], region | changed, unknown, unknown[:0])
+    layer = with_predictions(as_layer(labels), np.append(clipped(unconfirmed, region), changed))
     return layer[layer.has_area]
 
 

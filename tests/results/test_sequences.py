@@ -268,6 +268,8 @@ class Lab:
         slide.is_read = bool(is_touched and (has_edits or (is_there and slide.regions)))
         slide.counted = objects if is_touched else PREDICTED
         is_whole = len(slide.layer) == len(SPOTS)
+        if slide.accepted is not None:  # no older review shows where it has changed since
+            slide.layer = dict.fromkeys(SPOTS) | slide.layer
         slide.status = "reviewed" if is_whole else "partly reviewed" if is_touched else "predicted"
         return True
 
@@ -292,7 +294,7 @@ WEIGHTS |= dict.fromkeys(["segment", "force", "rescan", "withdraw", "rename", "m
 WEIGHTS |= {"import_drawn": 1}
 
 
-@pytest.mark.parametrize("seed", [*range(8), 9, 14, 24, 67, 292, 328])
+@pytest.mark.parametrize("seed", [*range(8), 9, 14, 24, 67, 208, 292, 328])
 def test_nothing_is_lost_and_nothing_is_invented(tmp_path, color_model, seed):
     lab = Lab(tmp_path / "lab", color_model, seed)
     for action in lab.random.choices(list(WEIGHTS), list(WEIGHTS.values()), k=40):
