@@ -115,10 +115,7 @@ def write_in_parts(
 ) -> list[str]:
     """Like `write_annotations`. GeoJSON has only a few parts in memory at a time."""
     pieces = writer_for(path)(parts, output := Output(slide, origin, are_traced))
-    with (
-        atomic_output(path, backup=backup) as partial,
-        partial.open("wb", 1 << 20) as file,
-    ):
+    with atomic_output(path, backup=backup) as partial, partial.open("wb", 1 << 20) as file:
         file.writelines(pieces)
     return output.losses
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import threading
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import ExitStack
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 from typing import Any, Self
@@ -19,7 +19,7 @@ import tifffile
 from histobridge.annotations import Annotations, Color
 from histobridge.errors import InputError
 from histobridge.geometry import Geometries
-from histobridge.raster.grid import Grid, Raster, Window, is_uniform
+from histobridge.raster.grid import Grid, Raster, Window, is_uniform, per_pixel
 from histobridge.raster.tiles import TileCache, TileStore
 from histobridge.raster.trace import trace
 from histobridge.roles import IGNORE_CLASS, ONLY_CLASS
@@ -224,7 +224,8 @@ def trace_mask(mask: MaskFile, *, instances: bool = False, zero: bool = False) -
     A value without a name is its own class. With `instances`, each value is one object.
     With `zero`, value 0 is traced too.
     """
-    polygons, values = trace(_PlusOne(mask.grid, mask) if zero else mask)
+    source = per_pixel(mask, lambda block: block.astype(np.int32) + 1) if zero else mask
+    polygons, values = trace(source)
     return named_objects(mask, polygons, values - zero, instances=instances)
 
 
@@ -261,15 +262,6 @@ def meaning_of_255(classes: Collection[str]) -> dict[str, str]:
     if value not in classes:
         return {}
     return {value: IGNORE_CLASS if set(classes) - {value, "0"} else ONLY_CLASS}
-
-
-@dataclass(frozen=True)
-class _PlusOne:
-    grid: Grid
-    mask: MaskFile
-
-    def read(self, window: Window) -> Array:
-        return self.mask.read(window).astype(np.int32) + 1
 
 
 def _one_per_value(polygons: Geometries, values: Array) -> tuple[Geometries, Array]:

@@ -15,10 +15,11 @@ from histobridge.slides.color import Corrections
 FORMAT_VERSION = 1
 ONLY_NETWORK = "model"
 RESTORE_FIX = "Copy the whole model folder again"
+_FINEST_MPP, _COARSEST_MPP = 0.01, 1000
 
 Positive = Annotated[int, msgspec.Meta(gt=0)]
 Count = Annotated[int, msgspec.Meta(ge=0)]
-Mpp = Annotated[float, msgspec.Meta(ge=0.01, le=1000)]
+Mpp = Annotated[float, msgspec.Meta(ge=_FINEST_MPP, le=_COARSEST_MPP)]
 Margin = Annotated[int, msgspec.Meta(ge=0, le=1024)]
 Bounds = tuple[float, float, float, float]
 NetworkName = Annotated[str, msgspec.Meta(pattern=r"^[\w-]+$")]
@@ -150,8 +151,9 @@ def tidied(card: ModelCard, path: Path) -> ModelCard:
 
 
 def check_mpp(mpp: float) -> None:
-    if not 0.01 <= mpp <= 1000:
-        raise UsageError(f"`mpp` is in µm per pixel, from 0.01 to 1000: not {mpp}.")
+    if not _FINEST_MPP <= mpp <= _COARSEST_MPP:
+        limits = f"from {_FINEST_MPP} to {_COARSEST_MPP}"
+        raise UsageError(f"`mpp` is in µm per pixel, {limits}: not {mpp}.")
 
 
 def expert_name(factor: int) -> str:

@@ -69,10 +69,10 @@ def find_corrections(
             elif other.corrections and (chosen or other in worked):
                 other.handover.passed_over = other.digest
         return worked[0].handover.place, worked[0].corrections
-    if accept and files.annotations and not has_named:
-        cause = f"it has no file with the predictions of {slide.name}, which is not accepted"
-        raise InputError(files.annotations, cause, "Give its file, or leave out `annotations`")
     if accept and not has_named:
+        if files.annotations:
+            cause = f"it has no file with the predictions of {slide.name}, which is not accepted"
+            raise InputError(files.annotations, cause, "Give its file, or leave out `annotations`")
         search.refuse_unread_work()
     return None, search.unchanged(accept) if needed else None
 
@@ -117,22 +117,28 @@ class _Search:
         known = [each.handover for each in shown] + gone
         first = next((h for h in self._slide.handovers if h.baseline and h in known), None)
         handed = self._handed(first)
-        for other in self.candidates if accept and shown else ():
-            if named:
+        if accept and named:
+            for other in self.candidates:
                 other.handover.passed_over = "" if other is shown[0] else other.digest
-            elif other in shown[1:]:
-                theirs = self._handed(other.handover)
-                if len(differences(handed[handed.predicted], theirs[theirs.predicted])):
-                    cause = f"it shows other predictions on {self._slide.name} than {other.saved}"
-                    raise InputError(str(shown[0].saved), cause, "Choose one with `annotations`")
+        elif accept:
+            self._refuse_other_predictions(shown, handed)
         return self._compared(handed, handed, np.zeros(len(handed), bool), "")
+
+    def _refuse_other_predictions(self, shown: list[_Candidate], handed: Annotations) -> None:
+        """An accept is not guessed between files that show different predictions."""
+        for other in shown[1:]:
+            theirs = self._handed(other.handover)
+            if len(differences(handed[handed.predicted], theirs[theirs.predicted])):
+                cause = f"it shows other predictions on {self._slide.name} than {other.saved}"
+                raise InputError(str(shown[0].saved), cause, "Choose one with `annotations`")
 
     def refuse_unread_work(self) -> None:
         """The predictions must not be accepted while their corrections lie beside the slide."""
         known = {each.saved.key for each in self.candidates}
         for saved in self._files.beside(self._slide):
-            handover = saved.handover("named", self._folder)
-            if saved.key not in known and self._read(handover, saved).shows_work:
+            if saved.key in known or not (saved.tags() and self._files.holds(saved, self._slide)):
+                continue
+            if self._read(saved.handover("named", self._folder), saved).shows_work:
                 cause = f"it has changes to the predictions of {self._slide.name}"
                 fix = "Pass it as `annotations`, or the file that you mean to accept"
                 raise InputError(saved.place, cause, fix)

@@ -53,7 +53,9 @@ class ReviewProject:
     def dropped_id(self, slide: SlideResult) -> int | None:
         """The id of the slide's entry if its objects are there, but the list of images lacks it."""
         entry_id = self._own_id(slide)
-        return entry_id if self.has_data(slide) and entry_id not in self.writer.listed else None
+        if entry_id is None or entry_id in self.writer.listed:
+            return None
+        return entry_id if has_data(data_file(self.path, entry_id)) else None
 
     def relink(self, slide: SlideResult, path: Path) -> None:
         if (handover := slide.exported_to(PROJECT)) and self._own_id(slide):

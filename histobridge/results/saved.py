@@ -171,16 +171,12 @@ class SavedFiles:
 
     def _renamed(self, slide: SlideResult, place: Path) -> list[Saved]:
         """A file that was renamed or moved together with its slide."""
-        near = (*self._xml_in(place.parent, slide), *self._xml_in(self._home(slide), slide))
+        near = (*self._xml_in(place.parent, slide), *self.beside(slide))
         return next(([saved] for saved in near if self.holds(saved, slide)), [])
 
     def beside(self, slide: SlideResult) -> list[Saved]:
-        """XML with the slide's predictions beside the slide, which is where ImageScope saves."""
-        near = self._xml_in(self._home(slide), slide)
-        return [saved for saved in near if saved.tags() and self.holds(saved, slide)]
-
-    def _home(self, slide: SlideResult) -> Path:
-        return self.results.slide_path(slide).parent
+        """The slide's XML in its own folder, which is where ImageScope saves."""
+        return self._xml_in(self.results.slide_path(slide).parent, slide)
 
     def _xml_in(self, folder: Path, slide: SlideResult) -> list[Saved]:
         if folder not in self._folders:

@@ -11,7 +11,7 @@ import numpy as np
 import shapely
 
 from histobridge.geometry import Geometries, points_in
-from histobridge.raster.grid import Grid, Raster, Window
+from histobridge.raster.grid import Computed, Grid, Raster, Window
 from histobridge.raster.rasterize import PolygonRaster
 from histobridge.slides.slide import Slide
 from histobridge.support.arrays import Array
@@ -60,29 +60,21 @@ class CorrectedSlide:
 
     def view(self, grid: Grid) -> Raster:
         view = self.slide.view(grid)
-        return (
-            view if self.gain is None and self.lab_matrix is None else _Corrected(grid, view, self)
-        )
+        if self.gain is None and self.lab_matrix is None:
+            return view
+        return Computed(grid, lambda window: self._corrected(view.read(window), grid, window))
+
+    def _corrected(self, image: Array, grid: Grid, window: Window) -> Array:
+        if self.gain:
+            image = self.gain.applied(image, grid, window)
+        if self.lab_matrix is not None:
+            lab = cv2.transform(_to_lab(image), self.lab_matrix)
+            image = cv2.convertScaleAbs(cv2.cvtColor(lab, cv2.COLOR_Lab2RGB), alpha=255)
+        return image
 
 
 def _to_lab(image: Array) -> Array:
     return cv2.cvtColor(image * np.float32(1 / 255), cv2.COLOR_RGB2Lab)
-
-
-@dataclass(frozen=True)
-class _Corrected:
-    grid: Grid
-    source: Raster
-    corrections: CorrectedSlide
-
-    def read(self, window: Window) -> Array:
-        image = self.source.read(window)
-        if gain := self.corrections.gain:
-            image = gain.applied(image, self.grid, window)
-        if self.corrections.lab_matrix is not None:
-            lab = cv2.transform(_to_lab(image), self.corrections.lab_matrix)
-            image = cv2.convertScaleAbs(cv2.cvtColor(lab, cv2.COLOR_Lab2RGB), alpha=255)
-        return image
 
 
 @dataclass(frozen=True)
