@@ -11,6 +11,10 @@ from contextlib import contextmanager
 from datetime import timedelta
 
 import torch
+
+# Imported once a group exists, as torch itself would do, this keeps the group in its default
+# arguments. The group's threads then outlive it, and can abort the process as Python exits.
+import torch.distributed.nn
 from torch import distributed
 from torch.nn.parallel import DistributedDataParallel
 

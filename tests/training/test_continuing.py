@@ -254,16 +254,40 @@ def test_a_batch_that_does_not_fit_goes_in_parts(study, small, tmp_path, monkeyp
     assert sizes == [4, 2, *[1] * 8]
 
 
+def under_torchrun(*arguments):
+    launcher = ("torch.distributed.run", "--nproc-per-node=2", "--master-addr=127.0.0.1")
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = f"--master-port={free.getsockname()[1]}"
+    command = (sys.executable, "-m", *launcher, port, *arguments)
+    return subprocess.run(list(map(str, command)), capture_output=True, text=True, timeout=240)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="it reads the threads' names in /proc")
+def test_no_thread_of_the_process_group_outlives_it(tmp_path):
+    """One that still runs while Python exits can abort the process."""
+    (script := tmp_path / "script.py").write_text("""
+from pathlib import Path
+import torch
+from histobridge.training.distributed import process_group, replicated
+
+def has_threads():
+    return any("gloo" in each.read_text() for each in Path("/proc/self/task").glob("*/comm"))
+
+with process_group("cpu"):
+    replicated(torch.nn.Linear(1, 1))
+    assert has_threads()
+assert not has_threads()
+""")
+    done = under_torchrun(script)
+    assert done.returncode == 0, done.stderr
+
+
 def test_two_processes_under_torchrun_average_their_gradients(study, small, tmp_path, monkeypatch):
     """One step of SGD is linear, so it must give the mean of what each batch gives alone."""
     sgd = '[optimiser]\nname = "sgd"\nlearning_rate = 0.1\nschedule = "constant"\n'
     small["recipe"].write_text(small["recipe"].read_text() + sgd)
-    launcher = ("torch.distributed.run", "--nproc-per-node=2", "--master-addr=127.0.0.1")
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        port = f"--master-port={free.getsockname()[1]}"
     training = ("train", study.folder, *flags_of(small), "--steps", 1, "--out", tmp_path / "two")
-    command = (sys.executable, "-m", *launcher, port, "-m", "histobridge", *training)
-    done = subprocess.run(list(map(str, command)), capture_output=True, text=True, timeout=240)
+    done = under_torchrun("-m", "histobridge", *training)
     assert done.returncode == 0, done.stderr
     assert done.stdout.count("Wrote") == done.stderr.count("Plan (") == 1
 
