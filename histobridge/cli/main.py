@@ -20,7 +20,7 @@ from histobridge.support.text import printable
 COMMANDS = {
     "demo": "demo",
     "info": "files",
-    "convert": "files",
+    "convert": "convert",
     "import-xml": "imports",
     "import-qupath": "imports",
     "import-masks": "imports",

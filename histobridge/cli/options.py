@@ -57,10 +57,25 @@ ResultsFolder = Annotated[Path, Argument(metavar="DIR", help="A folder made by s
 Report = Annotated[bool, Option("--report/--no-report", help="Write the HTML report.")]
 ClassFrom = Annotated[
     str,
-    Option(metavar="auto|layer|attribute|text|name|id|color", help="Where the file keeps classes."),
+    Option(
+        metavar="SOURCE",
+        help="Where the file keeps classes: auto, layer, attribute, text, name, id, color, "
+        "or the key of a property.",
+    ),
 ]
 Offset = Annotated[
     str, Option(metavar="X,Y", help="Pixels to add to every position, as after cropping.")
+]
+FlipY = Annotated[
+    bool, Option("--flip-y", help="The file's y axis runs up from the bottom, as in Cytomine.")
+]
+Series = Annotated[
+    int | None,
+    Option(metavar="N", min=0, help="The image to take from a file with several, as info lists."),
+]
+Background = Annotated[
+    list[str] | None,
+    Option(metavar="CLASS", help="This class or value is background, and cuts holes. Repeatable."),
 ]
 Plane = Annotated[str | None, Option(metavar="Z,T", help="Use only this z slice and time point.")]
 Rank = Annotated[

@@ -33,6 +33,14 @@ def shifted(annotations: Annotations, offset: Offset) -> Annotations:
     return _moved(annotations, lambda points: points + offset) if any(offset) else annotations
 
 
+def flipped(annotations: Annotations, slide: SlideInfo | None, source: object) -> Annotations:
+    """For a file whose y axis runs up from the slide's bottom. `source` is named in errors."""
+    if slide is None:
+        cause = "`flip_y` needs the slide's height, and the slide was not found"
+        raise InputError(str(source), cause, "Give the slide")
+    return _moved(annotations, lambda points: points * (1, -1) + (0, slide.height))
+
+
 def from_halo(annotations: Annotations, slide: SlideInfo | None) -> Annotations:
     mirax = slide and slide.vendor == "mirax"
     return shifted(annotations, bounds_origin(slide)) if mirax else annotations
@@ -56,14 +64,14 @@ def to_imagescope(annotations: Annotations, slide: SlideInfo | None) -> Annotati
 
 def from_nanometres(points: Points, slide: SlideInfo | None, path: Path) -> Points:
     """NDP.view measures from the centre of the glass."""
-    if not slide or not slide.mpp or slide.centre_offset_nm is None:
+    if not slide or not slide.pixel_sides or slide.centre_offset_nm is None:
         raise InputError(
             path,
             "NDPA positions are nanometres on the glass, which only the NDPI slide can place",
             "Give that slide as `slide`",
         )
     centre = slide.width / 2, slide.height / 2
-    return (points - slide.centre_offset_nm) / (1000 * slide.mpp) + centre
+    return (points - slide.centre_offset_nm) / 1000 / slide.pixel_sides + centre
 
 
 def noting_strays(annotations: Annotations, slide: SlideInfo | None) -> Annotations:

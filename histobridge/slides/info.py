@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from histobridge.errors import InputError, UsageError
+from histobridge.support.files import split_series
 
 # Outside this range a stated size is a print resolution (72 dpi is 353 µm) or a placeholder.
 PLAUSIBLE_MPP = (0.01, 20.0)
@@ -24,16 +25,30 @@ class PixelSize(NamedTuple):
 @dataclass(frozen=True)
 class SlideInfo:
     path: Path
+    """It ends in #N for a scene of a file with several. `file` is what lies on the disk."""
     width: int
     height: int
     mpp: float | None = None
-    """µm per full-resolution pixel, or None when the file does not say."""
+    """µm per full-resolution pixel, or None if unknown. Its square is a pixel's area."""
     vendor: str | None = None
     """OpenSlide's name for the format, or None when OpenSlide cannot open the file."""
     bounds: tuple[int, int, int, int] | None = None
     """OpenSlide's scanned rectangle (x, y, width, height), to which QuPath crops."""
     centre_offset_nm: tuple[float, float] | None = None
     """NDPI only: the image centre's distance from the centre of the glass."""
+    aspect: float = 1.0
+    """A pixel's height over its width."""
+    series: int = 0
+    """The image's number in its file. OME-TIFF and OME-Zarr count as Bio-Formats does."""
+
+    @property
+    def file(self) -> Path:
+        return split_series(self.path)[0]
+
+    @property
+    def pixel_sides(self) -> tuple[float, float] | None:
+        """A pixel's width and height in µm."""
+        return (self.mpp / self.aspect**0.5, self.mpp * self.aspect**0.5) if self.mpp else None
 
     def calibration(
         self, given: float | None = None, project: float | None = None, file: float | None = None

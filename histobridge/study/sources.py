@@ -14,19 +14,19 @@ from histobridge.annotations import PALETTE, Annotations
 from histobridge.classes import has_class, rename_classes
 from histobridge.errors import FileError, InputError, UsageError
 from histobridge.formats import read_annotations
-from histobridge.formats.qupath import ProjectEntry, project_file, read_project
-from histobridge.masks.files import MaskFile, meaning_of_255, on_slide, trace_mask
-from histobridge.roles import ONLY_CLASS, REGION_CLASS, Role, roles_of
-from histobridge.slides.discovery import MASK_SUFFIXES, name_key
-from histobridge.slides.info import SlideInfo
-from histobridge.slides.slide import with_given_mpp
-from histobridge.study.class_table import (
+from histobridge.formats.class_table import (
     HEADER,
     ClassTable,
     check_layers_agree,
     layer_rows,
     unnamed_layers,
 )
+from histobridge.formats.qupath import ProjectEntry, project_file, read_project
+from histobridge.masks.files import MaskFile, meaning_of_255, on_slide, trace_mask
+from histobridge.roles import ONLY_CLASS, REGION_CLASS, Role, roles_of
+from histobridge.slides.discovery import MASK_SUFFIXES, name_key
+from histobridge.slides.info import SlideInfo
+from histobridge.slides.slide import with_given_mpp
 from histobridge.study.editor import ImportResult
 from histobridge.study.importer import (
     ImportOptions,

@@ -42,8 +42,25 @@ def require_file(path: StrPath) -> Path:
     return path
 
 
+def split_series(path: Path) -> tuple[Path, int | None]:
+    """A scene of a file with several is called scan.czi#2, by the number of its series."""
+    name, mark, number = path.name.rpartition("#")
+    if mark and Path(name).suffix and number.isascii() and number.isdecimal():
+        return path.with_name(name), int(number)
+    return path, None
+
+
+def with_series(path: StrPath, series: int | None) -> Path:
+    """The opposite of `split_series`. Without a number, the path is left as it is."""
+    file = split_series(Path(path))[0]
+    return Path(path) if series is None else file.with_name(f"{file.name}#{series}")
+
+
 def stem_of(path: Path) -> str:
     """The name shared by a slide and its companions: 'a' for a.svs, a.ome.tif or a.mask.ome.tif."""
+    file, series = split_series(path)
+    if series is not None:
+        return f"{stem_of(file)}.series-{series}"
     stem = path.stem
     if stem.lower().endswith(".ome"):
         stem = stem[:-4].removesuffix(".mask")
