@@ -4,6 +4,7 @@ import filecmp
 import hashlib
 import logging
 import os
+import re
 import shutil
 import zlib
 from collections.abc import Iterable, Iterator
@@ -18,6 +19,8 @@ StrPath = str | os.PathLike[str]
 MASK_ENDING = ".mask.ome.tif"
 LOCK_NAME = ".lock"
 _PARTIAL = ".partial-"
+# Only after a suffix that is known, since the name in a.v2.zip is a.v2.
+_COMPRESSED = re.compile(r"(\.(?:geojson|json|xml|ndpa|zarr))\.(?:gz|gzip|zip|bz2|xz)$", re.I)
 
 log = logging.getLogger(__name__)
 
@@ -57,11 +60,11 @@ def with_series(path: StrPath, series: int | None) -> Path:
 
 
 def stem_of(path: Path) -> str:
-    """The name shared by a slide and its companions: 'a' for a.svs, a.ome.tif or a.mask.ome.tif."""
+    """The name shared by a slide and its companions: 'a' for a.svs, a.ome.zarr or a.json.gz."""
     file, series = split_series(path)
     if series is not None:
         return f"{stem_of(file)}.series-{series}"
-    stem = path.stem
+    stem = Path(_COMPRESSED.sub(r"\1", path.name)).stem
     if stem.lower().endswith(".ome"):
         stem = stem[:-4].removesuffix(".mask")
     return stem
