@@ -1,4 +1,4 @@
-"""What an outline means: an object, a region of interest, ignored, reviewed or predicted."""
+"""What an outline means: an object, a region, background, ignored, reviewed or predicted."""
 
 from collections.abc import Iterable
 from enum import IntEnum
@@ -16,6 +16,8 @@ IGNORE_CLASS = "Ignore*"
 # A study keeps two more kinds of ignored area: what `ignore` named, and what a model outlined.
 EXCLUDED_CLASS = "Excluded*"
 PREDICTED_CLASS = "Predicted*"
+# And it keeps what `background` named, which is known even where unannotated tissue is not.
+BACKGROUND_CLASS = "Known background*"
 # The class of all objects when none has one.
 ONLY_CLASS = "Object"
 
@@ -31,12 +33,15 @@ class Role(IntEnum):
     """A person has checked all the predictions in it."""
     LAYOUT = 5
     """A tissue microarray's core, or one of QuPath's tiles."""
+    BACKGROUND = 6
+    """It holds no object, but for the smaller ones that are drawn in it."""
 
 
 _RESERVED = {
     UNCLASSIFIED: Role.UNCLASSIFIED,
     class_key(REGION_CLASS): Role.REGION,
     class_key(REVIEWED_CLASS): Role.REVIEWED,
+    class_key(BACKGROUND_CLASS): Role.BACKGROUND,
 }
 
 

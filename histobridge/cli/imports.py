@@ -19,6 +19,7 @@ def _shared(
     renames: options.Renames = None,
     roi: options.Roi = None,
     ignore: options.Ignore = None,
+    background: options.Background = None,
     rank: options.Rank = None,
     sparse: Annotated[bool, Option("--sparse", help="Ignore all unannotated tissue.")] = False,
     patients: options.Patients = None,

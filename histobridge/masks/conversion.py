@@ -46,6 +46,7 @@ def rasterize(
     class_from: str = "auto",
     roi: Annotations | StrPath | None = None,
     ignore: Sequence[str] = (),
+    background: Sequence[str] = (),
     rank: Sequence[str] = (),
     plane: str | None = None,
     force: bool = False,
@@ -57,7 +58,7 @@ def rasterize(
     marked as predicted. Among drawn objects they count as they do in `evaluate`'s reference.
     """
     source = Path("`annotations`" if isinstance(annotations, Annotations) else annotations)
-    ignore, rank = as_names(ignore), as_names(rank)
+    ignore, background, rank = as_names(ignore), as_names(background), as_names(rank)
     if Path(out).suffix.lower() not in (".tif", ".tiff"):
         raise UsageError(f"A mask is an OME-TIFF, so name it like mask.ome.tif, not '{out}'.")
     out = check_output(out, force=force, inputs=[source, slide])
@@ -69,8 +70,9 @@ def rasterize(
     check_classes(source, [drawn], {"`renames`": list(renames or ())})
     drawn = on_one_plane(rename_classes(drawn, renames or {}), source, plane)
     regions = RegionSource(roi, [info.path]).of(info.path, info)
-    check_classes(source, [drawn], {"`roi`": regions, "`ignore`": ignore, "`rank`": rank})
-    labels = Labels.of(drawn, roi=regions, ignore=ignore)
+    named = {"`roi`": regions, "`ignore`": ignore, "`background`": background, "`rank`": rank}
+    check_classes(source, [drawn], named)
+    labels = Labels.of(drawn, roi=regions, ignore=ignore, background=background, rank=rank)
     labels = labels if labels.is_prediction else labels.as_reference()
     for note in (*drawn.notes, *labels.check_placement(source, info), *labels.notes):
         log.warning("%s: %s", source, note)

@@ -19,6 +19,7 @@ import tifffile
 from histobridge.annotations import Annotations, Color
 from histobridge.errors import InputError
 from histobridge.geometry import Geometries
+from histobridge.masks.outlines import kept_whole
 from histobridge.raster.grid import Grid, Raster, Window, is_uniform, per_pixel
 from histobridge.raster.tiles import TileCache, TileStore
 from histobridge.raster.trace import trace
@@ -238,7 +239,7 @@ def named_objects(
         values, names = np.minimum(values, 1), {1: ONLY_CLASS}
     distinct, rows = np.unique(values, return_inverse=True)
     texts = np.array([str(value) for value in distinct.tolist()], object)
-    return Annotations.of(
+    objects = Annotations.of(
         polygons,
         classes=np.array([names.get(int(text), text) for text in texts], object)[rows],
         layers=texts[rows],
@@ -246,6 +247,7 @@ def named_objects(
         colors=mask.legend.colors if mask.legend else None,
         mpp=mask.grid.mpp and mask.grid.mpp / mask.grid.downsample,
     )
+    return kept_whole(objects) if instances else objects
 
 
 def on_slide(annotations: Annotations, mask: MaskFile) -> Annotations:

@@ -11,12 +11,13 @@ import numpy as np
 import shapely
 
 from histobridge.annotations import UNCLASSIFIED, Annotations
-from histobridge.classes import Spellings, has_class
+from histobridge.classes import UNCLASSIFIED_LABEL, Spellings, has_class
 from histobridge.errors import InputError, UsageError
 from histobridge.formats import read_annotations
 from histobridge.formats.table import SUFFIXES
-from histobridge.geometry import Geometries, twins
+from histobridge.geometry import Geometries, clipped, polygon_parts, twins
 from histobridge.masks.files import BACKGROUND, IGNORED
+from histobridge.masks.outlines import in_parts, repeats, with_holes
 from histobridge.raster.grid import Grid, Window, is_uniform, uniform
 from histobridge.raster.rasterize import PolygonRaster
 from histobridge.roles import (
@@ -32,7 +33,7 @@ from histobridge.slides.discovery import pair_files
 from histobridge.slides.info import SlideInfo
 from histobridge.support.arrays import Array
 from histobridge.support.files import StrPath
-from histobridge.support.text import counted
+from histobridge.support.text import counted, sentences
 
 _REVIEWED_NOTE = "Reviewed region(s), which `histobridge review` reads."
 _NUMBERS = frozenset(map(str, range(1, IGNORED)))
@@ -71,6 +72,10 @@ class Labels:
     """Where a person has checked the predictions. Only `as_reference` uses them."""
     unconfirmed: tuple[shapely.Geometry, ...] = ()
     """The areas that `as_reference` added to `unknown`, for lying under a prediction."""
+    background: tuple[shapely.Geometry, ...] = ()
+    """Drawn as background, which it is even where unannotated tissue is ignored."""
+    recounts: tuple[str, ...] = ()
+    """Those of the notes that say why there are more or fewer objects than outlines."""
 
     @classmethod
     def of(
@@ -79,12 +84,35 @@ class Labels:
         *,
         roi: str | Annotations | None = None,
         ignore: Sequence[str] = (),
+        background: Sequence[str] = (),
+        rank: Sequence[str] = (),
+        unclassified_is_class: bool | None = None,
+    ) -> Labels:
+        """The areas by role, as `drawn` sorts them, with their objects as `counted` gives them."""
+        return cls.drawn(
+            annotations,
+            roi=roi,
+            ignore=ignore,
+            background=background,
+            unclassified_is_class=unclassified_is_class,
+        ).counted(rank)
+
+    @classmethod
+    def drawn(
+        cls,
+        annotations: Annotations,
+        *,
+        roi: str | Annotations | None = None,
+        ignore: Sequence[str] = (),
+        background: Sequence[str] = (),
         unclassified_is_class: bool | None = None,
     ) -> Labels:
         """Sort areas by role. `roi` is a class, or the regions; QuPath's Region* is the default.
 
         Unclassified areas are a class of their own only if no area has a real class.
         """
+        if both := [name for name in background if Spellings(ignore).get(name)]:
+            raise UsageError(f"`background` and `ignore` both name '{both[0]}'. Choose one.")
         areas = _selected(annotations, annotations.has_area)
         roles = roles_of(areas)
         in_roi_class = has_class(areas, [roi]) if isinstance(roi, str) else roles == Role.REGION
@@ -95,13 +123,19 @@ class Labels:
         excluded = has_class(areas, ignore)
         other = in_roi_class | excluded | np.isin(roles, [Role.REGION, Role.REVIEWED, Role.LAYOUT])
         unclassified = areas.classes == UNCLASSIFIED
+        is_hole = has_class(areas, background) | (roles == Role.BACKGROUND)
+        is_hole |= unclassified & bool(Spellings(background).get(UNCLASSIFIED_LABEL))
+        is_hole &= ~other
+        other |= is_hole
         unknown = (roles == Role.IGNORED) & ~other
         if unclassified_is_class is None:
             unclassified_is_class = bool((other | unknown | unclassified).all())
         if not unclassified_is_class:
             unknown |= unclassified & ~other
         objects = _selected(areas, ~other & ~unknown)
-        gone = Spellings([*ignore, *(set(areas.classes[other]) - set(objects.classes))])
+        gone = Spellings(
+            [*ignore, *background, *(set(areas.classes[other]) - set(objects.classes))]
+        )
         gone.add(roi if isinstance(roi, str) else REGION_CLASS)
         objects = replace(
             objects,
@@ -123,7 +157,39 @@ class Labels:
         }
         notes = tuple(text.format(count) for text, count in counts.items() if count)
         shapes, reviewed = areas.geometries, tuple(areas.geometries[roles == Role.REVIEWED])
-        return cls(objects, region, shapes[unknown], shapes[excluded], notes, reviewed)
+        holes = tuple(shapes[is_hole])
+        return cls(objects, region, shapes[unknown], shapes[excluded], notes, reviewed, (), holes)
+
+    def counted(self, rank: Sequence[str] = ()) -> Labels:
+        """Each separate part is an object, a repeated outline is one, and background cuts holes.
+
+        An outline in several classes is ignored, unless `rank` lists one of them.
+        """
+        objects = in_parts(self.objects)
+        gained = len(objects) - len(self.objects)
+        is_repeat, conflicts = repeats(objects, rank)
+        counts = {
+            "Counted separate parts of outlines singly, which gives {} more.": gained,
+            "Left out {} whose outline only repeats another.": is_repeat.sum(),
+        }
+        recounts = sentences(counts) + _conflict_notes(objects, conflicts)
+        is_repeat[list(conflicts)] = True
+        unknown = np.concatenate([self.unknown, objects.geometries[list(conflicts)]])
+        objects = _selected(objects, ~is_repeat)
+        holes = polygon_parts(np.array(self.background, object))[0]
+        if len(holes):
+            objects = replace(objects, geometries=with_holes(objects.geometries, holes))
+            objects = in_parts(_selected(objects, objects.has_area))
+            unknown = with_holes(unknown, holes)
+            holes = holes if self.region is None else clipped(holes, self.region)
+        return replace(
+            self,
+            objects=objects,
+            unknown=unknown[shapely.area(unknown) > 0],
+            background=tuple(holes[shapely.area(holes) > 0]),
+            notes=(*self.notes, *recounts),
+            recounts=tuple(recounts),
+        )
 
     @property
     def is_prediction(self) -> bool:
@@ -147,7 +213,7 @@ class Labels:
             )
         if not predicted.any():
             return self
-        under = Labels.of(ignoring(objects, predicted)).unknown
+        under = Labels.drawn(ignoring(objects, predicted)).unknown
         count = counted(predicted.sum(), "prediction")
         return replace(
             self,
@@ -202,14 +268,27 @@ class Labels:
     ) -> LabelRaster:
         geometries, rows = self.paint_order(rank)
         value_of_row = np.array([*(values[name] for name in self.objects.classes), IGNORED])
+        holes = np.array(self.background, object)
         painted = PolygonRaster(
-            np.concatenate([geometries, self.excluded]),
-            np.concatenate([value_of_row[rows], np.full(len(self.excluded), IGNORED)]),
+            np.concatenate([holes, geometries, self.excluded]),
+            np.r_[[BACKGROUND] * len(holes), value_of_row[rows], [IGNORED] * len(self.excluded)],
             grid,
             fill=unannotated,
         )
         inside = None if self.region is None else PolygonRaster(np.array([self.region]), 1, grid)
         return LabelRaster(grid, painted, inside)
+
+
+def _conflict_notes(objects: Annotations, conflicts: Mapping[int, list[str]]) -> list[str]:
+    rows: dict[str, list[int]] = {}
+    for row, classes in conflicts.items():
+        rows.setdefault(" and ".join(f"'{name}'" for name in classes), []).append(row)
+    return [
+        f"Ignored {counted(len(each), 'outline')} in conflict, drawn as {classes} alike, as at "
+        f"({centre.x:.0f}, {centre.y:.0f}). Delete the copies in the wrong class."
+        for classes, each in rows.items()
+        for centre in [objects.geometries[each[0]].centroid]
+    ]
 
 
 def _selected(annotations: Annotations, rows: Array) -> Annotations:

@@ -38,6 +38,7 @@ class ImportOptions:
 
     roi: StrPath | Annotations | None = None
     ignore: Sequence[str] = ()
+    background: Sequence[str] = ()
     renames: Mapping[str, str] = field(default_factory=dict)
     rank: Sequence[str] = ()
     sparse: bool = False
@@ -56,6 +57,7 @@ class ImportOptions:
         names = (each.name for each in fields(cls))
         options = cls(**{n: arguments[n] for n in names if arguments.get(n) is not None})
         options.ignore, options.rank = as_names(options.ignore), as_names(options.rank)
+        options.background = as_names(options.background)
         check_given_mpp(options.slide_mpp)
         return options
 
@@ -186,11 +188,15 @@ def _labelled(
         with result.catching():
             regions.append((each, sources.of(each.info.path, each.info)))
     named = {"`roi`": sources.class_name, "`ignore`": options.ignore, "`rank`": options.rank}
+    named["`background`"] = options.background
     check_classes(where, [each.annotations for each in loaded], named)
 
     def sort_all(unclassified_is_class: bool) -> list[tuple[Loaded, Labels]]:
         sort = partial(
-            Labels.of, ignore=options.ignore, unclassified_is_class=unclassified_is_class
+            Labels.drawn,
+            ignore=options.ignore,
+            background=options.background,
+            unclassified_is_class=unclassified_is_class,
         )
         return [(each, sort(each.annotations, roi=roi)) for each, roi in regions]
 
@@ -206,7 +212,7 @@ def _labelled(
         with result.catching():
             origin = each.source.origin
             notes = labels.check_placement(origin, each.info) if len(labels.objects) else []
-            each.annotations = each.annotations.with_notes(*notes, *labels.notes)
+            each.annotations = each.annotations.with_notes(*notes)
             usable.append((each, labels))
     return usable
 
@@ -223,9 +229,8 @@ def _import_slide(
     if known and not options.force:
         given = given or remembered_mpp(known.mpp, known.mpp_source)
     size = each.info.calibration(given, each.source.project_mpp, each.annotations.mpp)
-    layer = as_layer(labels)
     # Without the predictions, so that adding some to a file does not change what was imported.
-    digest = layer_digest(layer, size.mpp, options.sparse, list(options.rank))
+    digest = layer_digest(as_layer(labels), size.mpp, options.sparse, list(options.rank))
     twin, twin_digest = seen.setdefault(each.fingerprint, (each, digest))
     if twin is not each and twin_digest != digest:
         cause = f"{twin.source.origin} has other annotations on the same slide"
@@ -247,7 +252,9 @@ def _import_slide(
     entry.imported = "sparse" if options.sparse else "sections" if labels.region is None else "roi"
     entry.rank, entry.mask_mpp = list(options.rank), options.mpp
     entry.unnamed_layers, entry.labels_digest = each.unnamed_layers, digest
-    for note in each.annotations.notes:
+    labels = labels.counted(options.rank)
+    for note in (*each.annotations.notes, *labels.notes):
         log.warning("%s: %s", origin, note)
-    layers = {editor.files.imported_path(entry): with_predictions(layer, each.predictions)}
+    layer = with_predictions(as_layer(labels), each.predictions)
+    layers = {editor.files.imported_path(entry): layer}
     editor.update(Update(entry, path, origin, layers))

@@ -17,7 +17,9 @@ from histobridge.annotations import Annotations
 from histobridge.formats.marks import review_verdicts
 from histobridge.geometry import Geometries, areas_only, clipped, shared_areas, subtracted, twins
 from histobridge.masks.labels import Labels
+from histobridge.masks.outlines import kept_whole
 from histobridge.roles import (
+    BACKGROUND_CLASS,
     EXCLUDED_CLASS,
     IGNORE_CLASS,
     PREDICTED_CLASS,
@@ -36,12 +38,14 @@ _SAME = 0.5
 
 
 def as_layer(labels: Labels) -> Annotations:
+    """Each object stays one when the layer is read again, even if a region has cut it in two."""
     return Annotations.concatenate(
         [
-            labels.objects,
+            kept_whole(labels.objects),
             Annotations.of([] if labels.region is None else [labels.region], classes=REGION_CLASS),
             Annotations.of(labels.unknown, classes=IGNORE_CLASS),
             Annotations.of(labels.excluded, classes=EXCLUDED_CLASS),
+            Annotations.of(labels.background, classes=BACKGROUND_CLASS),
         ]
     )
 
@@ -107,7 +111,7 @@ def merged(
     unknown, named = areas_of(imported, IGNORE_CLASS), review.geometries
     labels = Labels(
         _merged_objects(drawn, objects_of(review), region, is_import=True),
-        known.union(region),
+        shapely.union_all([known, region, *areas_of(imported, BACKGROUND_CLASS)]),
         np.concatenate(
             [np.delete(unknown, twins(unknown, named)[0]), areas_of(review, IGNORE_CLASS)]
         ),

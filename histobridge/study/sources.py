@@ -55,6 +55,7 @@ def import_xml(
     class_from: str = "auto",
     roi: StrPath | Annotations | None = None,
     ignore: Sequence[str] = (),
+    background: Sequence[str] = (),
     renames: Mapping[str, str] | None = None,
     rank: Sequence[str] = (),
     sparse: bool = False,
@@ -70,9 +71,9 @@ def import_xml(
     """Make a study, or add to one, from slides that have `<stem>.xml` beside them.
 
     `annotations` is another folder for the XML. `classes` is a table from `write_layer_table`.
-    Unannotated tissue is background inside `roi`, and with `sparse` nowhere. `ignore` and `rank`
-    name classes, and `renames` maps them. `slide_mpp` is the slides' pixel size, and `mpp` that of
-    the mask files. A slide that fails is listed in the result.
+    Unannotated tissue is background inside `roi`, and with `sparse` nowhere. `ignore`, `rank` and
+    `background` name classes, and `renames` maps them. `slide_mpp` is the slides' pixel size, and
+    `mpp` that of the mask files. A slide that fails is listed in the result.
     """
     slides, slide_mpp = with_given_mpp(slides, slide_mpp)
     settings, result = ImportOptions.among(locals()), ImportResult.for_folder(out)
@@ -149,6 +150,7 @@ def import_qupath(
     class_from: str = "auto",
     roi: StrPath | Annotations | None = None,
     ignore: Sequence[str] = (),
+    background: Sequence[str] = (),
     renames: Mapping[str, str] | None = None,
     rank: Sequence[str] = (),
     sparse: bool = False,
@@ -168,7 +170,7 @@ def import_qupath(
     """
     paths, slide_mpp = with_given_mpp(sources, slide_mpp)
     settings, result = ImportOptions.among(locals()), ImportResult.for_folder(out)
-    kept_roles = [*settings.ignore, *([roi] if isinstance(roi, str) else [])]
+    kept_roles = [*settings.ignore, *settings.background, *([roi] if isinstance(roi, str) else [])]
 
     def read_file(path: Path, slide: SlideInfo) -> Annotations:
         return _chosen(
@@ -272,6 +274,7 @@ def import_masks(
     instances: bool = False,
     roi: StrPath | Annotations | None = None,
     ignore: Sequence[str] = (),
+    background: Sequence[str] = (),
     renames: Mapping[str, str] | None = None,
     rank: Sequence[str] = (),
     sparse: bool = False,
@@ -289,7 +292,7 @@ def import_masks(
     """
     images, slide_mpp = with_given_mpp(images, slide_mpp)
     settings, result = ImportOptions.among(locals()), ImportResult.for_folder(out)
-    named = [*settings.ignore, *settings.renames]
+    named = [*settings.ignore, *settings.background, *settings.renames]
 
     def read(path: Path, image: SlideInfo) -> Annotations:
         if path.samefile(image.path):
