@@ -2,8 +2,7 @@
 
 import logging
 import re
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import suppress
+from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
@@ -14,8 +13,10 @@ from histobridge.errors import InputError, UsageError
 from histobridge.formats.aperio.reading import read_aperio_file
 from histobridge.formats.aperio.writing import write_aperio
 from histobridge.formats.asap import read_asap
+from histobridge.formats.compression import is_compressed, start_of, unpacked_files
 from histobridge.formats.frames import Offset, as_slide_info, noting_strays
-from histobridge.formats.geojson.reading import is_geojson, read_geojson
+from histobridge.formats.geojson.other_json import is_geojson, json_kind
+from histobridge.formats.geojson.reading import read_geojson
 from histobridge.formats.geojson.writing import write_geojson
 from histobridge.formats.ndpa import read_ndpa
 from histobridge.formats.parsing import parsing
@@ -23,13 +24,13 @@ from histobridge.formats.qupath.java import MAGIC
 from histobridge.formats.qupath.qpdata_reader import read_qpdata_file
 from histobridge.formats.storage import Output
 from histobridge.geometry import repaired
+from histobridge.slides.archives import files_under
 from histobridge.slides.info import SlideInfo
-from histobridge.support.files import StrPath, atomic_output, files_in, require_file
+from histobridge.support.files import StrPath, atomic_output, require_file, stem_of
 
-_START_BYTES = 1 << 16
-_BYTE_ORDER_MARKS = b"\xef\xbb\xbf\xfe\xff"
 # What may precede the root element: the declaration, comments and a DOCTYPE.
 _XML_PROLOG = rb"(?s)(?:<!--.*?-->|<[?!]|[^<])*+"
+_OWN_RECORDS = ("run.json", "study.json", "model.json")
 
 Writer = Callable[[Iterable[Annotations], Output], Iterator[bytes]]
 """Makes a file's contents in pieces."""
@@ -55,17 +56,30 @@ def _xml_root(tag: bytes) -> bytes:
     return _XML_PROLOG + rb"<%b[\s/>]" % tag
 
 
-_APERIO = _xml_root(b"Annotations")
+_APERIO, _JSON = _xml_root(b"Annotations"), rb"\s*[{\[]"
+_SEQUENCES, _COMPRESSED = (".ndjson", ".geojsonl", ".geojsons"), (".gz", ".zip")
 FORMATS = (
     Format("Aperio XML", (".xml",), _APERIO, "ImageScope", read_aperio_file, write_aperio),
-    Format("GeoJSON", (".geojson", ".json"), rb"\s*[{\[]", "QuPath", read_geojson, write_geojson),
+    Format("GeoJSON", (".geojson", ".json"), _JSON, "QuPath", read_geojson, write_geojson),
+    Format("GeoJSON sequence", _SEQUENCES, b"\x1e", "QuPath", read_geojson),
     Format("QuPath data file", (".qpdata",), MAGIC.replace(b"\0", b""), "QuPath", read_qpdata_file),
     # It starts like Aperio's XML. The reader that they share tells them apart by their regions.
     Format("HALO XML", (".annotations",), _APERIO, "image", read_aperio_file),
     Format("ASAP XML", (".xml",), _xml_root(b"ASAP_Annotations"), "image", read_asap),
     Format("NDPA", (".ndpa",), _xml_root(b"annotations"), "glass", read_ndpa),
 )
-SUFFIXES = tuple(dict.fromkeys(suffix for each in FORMATS for suffix in each.suffixes))
+SUFFIXES = (*dict.fromkeys(suffix for each in FORMATS for suffix in each.suffixes), *_COMPRESSED)
+"""Of every annotation file. Where a slide has several files, the earlier suffix wins."""
+QUPATH_SUFFIXES = (
+    ".geojson",
+    ".qpdata",
+    ".json",
+    ".ndjson",
+    ".geojsonl",
+    ".geojsons",
+    *_COMPRESSED,
+)
+"""Of the files in QuPath's frame, in the same sense."""
 WRITABLE = {suffix: each for each in FORMATS if each.write for suffix in each.suffixes}
 
 
@@ -74,14 +88,52 @@ def read_annotations(
 ) -> Annotations:
     """Read Aperio, HALO, ASAP or NDPA XML, GeoJSON or .qpdata, told apart by content.
 
-    With `slide`, each viewer's own origin, rotation and unit are undone. `class_from` is auto,
-    layer, attribute, text, name, id or color. What was repaired or skipped is in `notes`.
+    The file may be in a gzip or ZIP file. With `slide`, each viewer's own origin, rotation and
+    unit are undone. `class_from` is auto, layer, attribute, text, name, id, color or the key of a
+    property. What was repaired or skipped is in `notes`.
     """
     check_class_source(class_from)
-    found, info = format_of(Path(path)), as_slide_info(slide)
-    with parsing(Path(path), found.name):
-        annotations = found.read(Path(path), info, class_from)
-    return noting_strays(classified(annotations, class_from), info)
+    path = require_file(path)
+    read, info = _read_compressed if is_compressed(path) else _read, as_slide_info(slide)
+    return noting_strays(classified(read(path, info, class_from), class_from), info)
+
+
+def _read(path: Path, slide: SlideInfo | None, class_from: str) -> Annotations:
+    found = format_of(path)
+    with parsing(path, found.name):
+        return found.read(path, slide, class_from)
+
+
+def _read_compressed(path: Path, slide: SlideInfo | None, class_from: str) -> Annotations:
+    """QuPath takes all the files of a ZIP for one image, so we do, unless they name slides."""
+    with unpacked_files(path) as copies:
+        files = {name: copy for name, copy in copies.items() if copy}
+        if len(files) > 1:
+            files = {name: copy for name, copy in files.items() if not _other_kind(copy)}
+        if not files:
+            fix = "Give the annotation file itself"
+            raise InputError(path, "this ZIP holds no annotation file", fix)
+        if slide and stem_of(path) != (stem := stem_of(slide.path)):
+            files = {n: copy for n, copy in files.items() if stem_of(Path(n)) == stem} or files
+        parts = []
+        for name, copy in files.items():
+            try:
+                if len(files) > 1 and format_of(copy).frame != "QuPath":
+                    cause = "it is one of several annotation files in this ZIP"
+                    raise InputError(copy, cause, "Unpack it, and give the files in it")
+                parts.append(_read(copy, slide, class_from))
+            except InputError as error:
+                within = "" if name == path.name else f"in {name}, "
+                raise InputError(path, within + error.cause, error.fix) from None
+    notes = [f"Joined {_some(files)}, as QuPath does."] * (len(files) > 1)
+    if others := [name for name in copies if name not in files]:
+        notes.append(f"Passed over {_some(others)} in this ZIP.")
+    return (Annotations.concatenate(parts) if parts[1:] else parts[0]).with_notes(*notes)
+
+
+def _some(names: Collection[str]) -> str:
+    more = f" and {len(names) - 3:,} more" if len(names) > 3 else ""
+    return ", ".join(list(names)[:3]) + more
 
 
 def write_annotations(
@@ -129,7 +181,7 @@ def writer_for(path: Path) -> Writer:
 
 def format_of(path: Path) -> Format:
     """The first format whose signature the file has."""
-    start = _start_of(require_file(path))
+    start = start_of(require_file(path))
     for each in FORMATS:
         if re.match(each.signature, start):
             return each
@@ -138,21 +190,33 @@ def format_of(path: Path) -> Format:
 
 
 def annotation_files(folder: Path) -> list[Path]:
-    """The folder's annotation files, without other JSON such as settings and records."""
+    """The annotation files in and below the folder. Other XML, JSON and archives are named."""
     found = []
-    for path in files_in(folder, SUFFIXES):
-        # An unreadable file is listed too, so that reading it reports the error.
-        with suppress(OSError):
-            if path.suffix.lower() == ".json" and not is_geojson(_start_of(path)):
-                log.info("%s is not GeoJSON, and is passed over.", path)
-                continue
-        found.append(path)
+    for path in files_under(folder, SUFFIXES):
+        # A file with one of the other suffixes is meant as annotations, and must fail aloud.
+        is_common = path.suffix.lower() in (".xml", ".json", *_COMPRESSED)
+        if is_common and (kind := _other_kind(path)):
+            level = logging.INFO if path.name in _OWN_RECORDS else logging.WARNING
+            log.log(level, "%s: passed over, since it is %s.", path, kind)
+        else:
+            found.append(path)
     return found
 
 
-def _start_of(path: Path) -> bytes:
-    with path.open("rb") as file:
-        return file.read(_START_BYTES).replace(b"\0", b"").lstrip(_BYTE_ORDER_MARKS)
+def _other_kind(path: Path) -> str | None:
+    """What a file is if it is no annotation file. One that cannot be read may be one."""
+    try:
+        start = start_of(path)
+    except (OSError, InputError):
+        return None
+    if re.match(_JSON, start):
+        return None if is_geojson(start) else f"{json_kind(start)}, not GeoJSON"
+    if any(re.match(each.signature, start) for each in FORMATS):
+        return None
+    if is_compressed(path):
+        return "an archive of something other than annotations"
+    root = re.match(_xml_root(rb"([\w:.-]{1,40})"), start)
+    return root and f"XML of another kind (<{root[1].decode()}>)"
 
 
 def as_annotations(

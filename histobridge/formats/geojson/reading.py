@@ -18,6 +18,7 @@ from msgspec.json import Decoder
 from histobridge.annotations import UNCLASSIFIED, Annotations, Color
 from histobridge.classes import packed, unpacked
 from histobridge.errors import InputError, Malformed
+from histobridge.formats.compression import start_of
 from histobridge.formats.frames import Offset, bounds_origin, shifted
 from histobridge.formats.geojson.schema import (
     Classification,
@@ -76,12 +77,6 @@ def read_geojson(path: Path, slide: SlideInfo | None, _class_from: str) -> Annot
     return shifted(annotations, origin or bounds_origin(slide))
 
 
-def is_geojson(start: bytes) -> bool:
-    """Tells the start of GeoJSON from that of other JSON. QuPath exports no objects as []."""
-    words = (b'"coordinates"', b'"features"', b'"Feature')
-    return start.strip() == b"[]" or any(word in start for word in words)
-
-
 def _read_file(path: Path) -> tuple[Annotations, Offset | None]:
     """The objects in the file's own frame, and that frame's origin if the file states it."""
     # Our own files have a feature on each line. Reading them by line saves the file's size in
@@ -130,8 +125,7 @@ def stated_origin(path: Path | None) -> Offset | None:
     """Where the (0, 0) of a GeoJSON file that we wrote lies in its slide. Others do not say."""
     if path is None:
         return None
-    with path.open("rb") as file:
-        found = _ORIGIN.match(file.read(200))
+    found = _ORIGIN.match(start_of(path)[:200])
     return (float(found[1]), float(found[2])) if found else None
 
 
