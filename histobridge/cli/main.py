@@ -6,15 +6,15 @@ import logging
 import signal
 import sys
 from collections.abc import Iterable
+from contextlib import redirect_stdout
 from importlib import import_module
-from typing import Annotated
+from typing import Annotated, TextIO, cast
 
 import typer
 
 import histobridge
-from histobridge.errors import HistobridgeError, UsageError, with_flags
-from histobridge.support.progress import print_line
-from histobridge.support.text import printable
+from histobridge.errors import HistobridgeError, UsageError
+from histobridge.support.messages import AfterMessages, MessagePrinter
 
 # Each command with the module of this package that has its function, NAME_command.
 COMMANDS = {
@@ -34,12 +34,6 @@ COMMANDS = {
     "groovy": "files",
 }
 _INTERRUPTED = 130
-
-
-class _StderrHandler(logging.Handler):
-    def emit(self, record: logging.LogRecord) -> None:
-        prefix = f"{record.levelname.lower()}: " if record.levelno >= logging.WARNING else ""
-        print_line(prefix + printable(with_flags(record.getMessage())))
 
 
 def _print_version(wanted: bool) -> None:
@@ -73,12 +67,16 @@ def build_app(commands: Iterable[str] = COMMANDS) -> typer.Typer:
 
 def run(arguments: list[str]) -> int:
     """Run one command in this process and return its exit status."""
-    log = logging.getLogger("histobridge")
-    log.handlers = [_StderrHandler()]
+    log, printer = logging.getLogger("histobridge"), MessagePrinter()
+    earlier, log.handlers = log.handlers, [printer]
     log.setLevel(logging.INFO)
     try:
-        named = [word for word in arguments[:1] if word in COMMANDS]
-        build_app(named or COMMANDS)(arguments, prog_name="histobridge")
+        try:
+            app = build_app([word for word in arguments[:1] if word in COMMANDS] or COMMANDS)
+            with redirect_stdout(cast(TextIO, AfterMessages(sys.stdout, printer))):
+                app(arguments, prog_name="histobridge")
+        finally:
+            printer.flush()
     except SystemExit as finished:
         if finished.code == _INTERRUPTED:
             log.error("Interrupted. What was finished is kept.")
@@ -93,6 +91,8 @@ def run(arguments: list[str]) -> int:
             error.strerror or error,
         )
         return 1
+    finally:
+        log.handlers = earlier
     return 0
 
 

@@ -230,7 +230,7 @@ class SavedFiles:
             for name in names:
                 self.named[name].append(error)
             if not names:
-                log.warning("Passed over %s", error)
+                log.warning("%s: passed over, since %s. %s.", error.path, error.cause, error.fix)
             return
         if found:
             self.named[found[0]].append(saved)

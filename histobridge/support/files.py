@@ -128,7 +128,14 @@ def backups_of(path: Path) -> list[Path]:
 def set_aside(path: Path) -> None:
     """Rename a file or folder to its backup."""
     if not is_vacant(path):
-        log.warning("Kept the earlier %s as %s", path, path.rename(backup_path(path)).name)
+        _keep_as_backup(path, path)
+
+
+def _keep_as_backup(content: Path, path: Path) -> None:
+    name = content.rename(backup_path(path)).name
+    # With its folder and ending, so that a backup that the line does not name can still be found.
+    several = f"kept the earlier ones as {path.with_name('NAME' + name.removeprefix(path.name))}"
+    log.warning("Kept the earlier %s as %s", path, name, extra={"for_several": several})
 
 
 @contextmanager
@@ -185,7 +192,7 @@ def _make_room(path: Path, partial: Path, backup: bool) -> None:
             copy = shutil.copyfile(path, partial.with_name(".backup"))
             _flush(copy)
             shutil.copystat(path, copy)
-            log.warning("Kept the earlier %s as %s", path, copy.rename(backup_path(path)).name)
+            _keep_as_backup(copy, path)
 
 
 def write_bytes(path: Path, data: bytes, *, backup: bool = False) -> None:

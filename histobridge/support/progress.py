@@ -40,7 +40,8 @@ def progress(description: str, total: float) -> Iterator[Callable[[float], None]
                 position=0 if in_notebook else None,  # a notebook cannot move up a line
             )
         elif waited > SECONDS_BETWEEN_LINES:
-            log.info("%s: %.0f%%", description, 100 * done / max(total, 1e-9))
+            share = 100 * done / max(total, 1e-9)
+            log.info("%s: %.0f%%", description, share, extra={"for_several": None})
             shown_at = time.monotonic()
 
     try:
