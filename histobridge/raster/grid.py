@@ -95,7 +95,8 @@ class Grid:
     downsample: float = 1.0
     mpp: float | None = None
     stretch: tuple[float, float] = (1.0, 1.0)
-    """Just above 1 on a pyramid level whose size was rounded down, which still spans the slide."""
+    """Each axis' own factor: it makes a slide's oblong pixels square, or lets a pyramid level
+    whose size was rounded down span the slide."""
 
     @property
     def scale(self) -> tuple[float, float]:

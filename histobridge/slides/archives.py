@@ -5,10 +5,16 @@ import os
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from histobridge.support.files import real_path
+from histobridge.slides.kinds import SCAN_SUFFIXES, ZARR_SUFFIX
+from histobridge.support.files import MASK_ENDING, real_path
 
 _OWN_RECORDS = {"run.json": "results", "study.json": "a study", "model.json": "a model"}
-_ZARR_RECORDS = {".zattrs", ".zgroup", "zarr.json"}
+_PROJECT = "a QuPath project"
+_OWN_FOLDERS = {
+    "results": ("report", "corrected", "history", "qupath"),
+    "a study": ("annotations", "imported", "reviews", "tissue", "masks", "previews", "validation"),
+    _PROJECT: ("data", "classifiers", "scripts"),
+}
 # Bookkeeping of Windows, macOS and Synology drives, with copies and thumbnails of every file.
 _SYSTEM_FOLDERS = {"$recycle.bin", "system volume information", "__macosx", "@eadir", "#recycle"}
 
@@ -24,7 +30,7 @@ def files_under(folder: Path, suffixes: Iterable[str]) -> list[Path]:
     return [path for path in walk(folder) if path.name.lower().endswith(endings)]
 
 
-def walk(folder: Path) -> Iterator[Path]:
+def walk(folder: Path, *, deep: bool = True) -> Iterator[Path]:
     """Every file that `files_under` looks at: a folder's own, sorted, before those below it."""
     waiting, seen = [folder], set()
     while waiting:
@@ -33,33 +39,50 @@ def walk(folder: Path) -> Iterator[Path]:
             continue
         seen.add(real)
         try:
-            entries = sorted(os.scandir(place), key=lambda entry: entry.name)
+            files, folders = _listed(place)
         except OSError as error:
             if place == folder:
                 raise
             log.warning("%s: passed over, since it cannot be read (%s).", place, error.strerror)
             continue
-        names = {entry.name.lower() for entry in entries}
-        if place != folder and (kind := next(filter(None, map(_OWN_RECORDS.get, names)), None)):
-            log.info("%s: passed over, since it holds %s.", place, kind)
+        kind = next(filter(None, map(_kind_of_record, files)), "")
+        if kind and place != folder:
+            log.info("%s: not searched, since it holds %s.", place, kind)
+            # People do keep a project, or write results, in the folder of its slides.
+            yield from filter(_is_scan_or_project, files)
             continue
-        below = []
-        for entry in (each for each in entries if not each.name.startswith(".")):
-            path = Path(entry.path)
-            if not os.path.isdir(entry) or is_zarr(path):  # noqa: PTH112 (never raises)
-                yield path
-            elif not _is_companion(entry.name.lower(), names):
-                below.append(path)
-        waiting += reversed(below)
+        yield from files
+        taken = {*_SYSTEM_FOLDERS, *_OWN_FOLDERS.get(kind, ()), *map(_companion_folder, files)}
+        waiting += [each for each in reversed(folders) if deep and each.name.lower() not in taken]
 
 
-def is_zarr(path: Path) -> bool:
-    return any(os.path.isfile(path / name) for name in _ZARR_RECORDS)  # noqa: PTH113 (never raises)
+def _listed(folder: Path) -> tuple[list[Path], list[Path]]:
+    """The files and the folders. A broken link is a file, so that whoever opens it can name it."""
+    files: list[Path] = []
+    folders: list[Path] = []
+    for entry in sorted(os.scandir(folder), key=lambda entry: entry.name):
+        if not entry.name.startswith("."):
+            is_folder = os.path.isdir(entry) if entry.is_symlink() else entry.is_dir()  # noqa: PTH112 (never raises)
+            is_store = entry.name.lower().endswith(ZARR_SUFFIX)
+            (folders if is_folder and not is_store else files).append(folder / entry.name)
+    return files, folders
 
 
-def _is_companion(name: str, beside: set[str]) -> bool:
-    """A folder that belongs to a file beside it. Names are in lower case."""
-    if name in ("data", "classifiers", "scripts") and any(n.endswith(".qpproj") for n in beside):
-        return True
-    owners = (f"{name}.mrxs", f"{name[1:-1]}.vsi", f"{name.removesuffix('_files')}.dzi")
-    return name in _SYSTEM_FOLDERS or not beside.isdisjoint(owners)
+def _kind_of_record(file: Path) -> str:
+    if file.name.lower().endswith(".qpproj"):
+        return _PROJECT
+    if file.name in _OWN_RECORDS and os.access(file, os.R_OK):
+        with file.open("rb") as record:  # other programs use these names too
+            return _OWN_RECORDS[file.name] if b'"format_version"' in record.read(1 << 16) else ""
+    return ""
+
+
+def _is_scan_or_project(file: Path) -> bool:
+    name = file.name.lower()
+    return name.endswith((*SCAN_SUFFIXES, ".qpproj")) and not name.endswith(MASK_ENDING)
+
+
+def _companion_folder(file: Path) -> str:
+    """The name, in lower case, of the folder in which this kind of slide keeps its tiles."""
+    stem, _, suffix = file.name.lower().rpartition(".")
+    return {"mrxs": stem, "vsi": f"_{stem}_", "dzi": f"{stem}_files"}.get(suffix, "")

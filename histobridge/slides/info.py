@@ -1,8 +1,9 @@
 """A slide's size, frame and pixel size, and where that pixel size comes from."""
 
 import logging
+import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -49,6 +50,11 @@ class SlideInfo:
     def pixel_sides(self) -> tuple[float, float] | None:
         """A pixel's width and height in µm."""
         return (self.mpp / self.aspect**0.5, self.mpp * self.aspect**0.5) if self.mpp else None
+
+    def with_mpp(self, mpp: float | None) -> "SlideInfo":
+        """A size that contradicts the file's is that of square pixels."""
+        is_own = mpp and self.mpp and math.isclose(mpp, self.mpp, rel_tol=1e-3)
+        return replace(self, mpp=mpp, aspect=self.aspect if is_own else 1.0)
 
     def calibration(
         self, given: float | None = None, project: float | None = None, file: float | None = None

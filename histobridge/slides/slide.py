@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import math
 import os
 from collections.abc import Iterable
@@ -15,11 +16,12 @@ from PIL import Image
 from histobridge.errors import InputError, UsageError
 from histobridge.raster.grid import Grid, Window, mosaic
 from histobridge.raster.tiles import TileCache
-from histobridge.slides.discovery import fingerprint
-from histobridge.slides.info import SlideInfo, plausible_mpp
+from histobridge.slides.discovery import fingerprint, one_scene, scenes_of
+from histobridge.slides.info import SlideInfo
 from histobridge.slides.readers import Level, StoredImage, open_image
+from histobridge.slides.readers.colors import TrueColors
 from histobridge.support.arrays import Array
-from histobridge.support.files import StrPath, as_paths, require_file
+from histobridge.support.files import StrPath, as_paths, with_series
 from histobridge.support.parallel import map_ahead
 
 WHITE = np.full(3, 255, np.uint8)
@@ -27,34 +29,52 @@ WHITE = np.full(3, 255, np.uint8)
 # A level may be this much coarser than asked for, since the next finer one is 4 times the work.
 _LEVEL_TOLERANCE = 1.02
 _SOURCE_PIXELS_PER_READ = 4096
+# Scanners' axes differ by a few in a thousand, which is not worth resampling for.
+_SQUARE_ENOUGH = 0.02
+
+log = logging.getLogger(__name__)
 
 
-def open_slide(path: StrPath, *, cache: TileCache | None = None) -> Slide:
-    """Open a slide or a plain image, read-only. Use it as a context manager."""
-    image = open_image(file := require_file(path))
-    if isinstance(path, Slide):  # it may have been calibrated
-        return Slide(path.info, image, cache or TileCache())
+def open_slide(
+    path: StrPath, *, series: int | None = None, cache: TileCache | None = None
+) -> Slide:
+    """Open a slide or a plain image, read-only. Use it as a context manager.
+
+    Of a file with several scenes, `series` picks one. Without it, the largest is opened.
+    """
+    if isinstance(path, Slide) and series is None:  # it may have been calibrated
+        return Slide(path.info, open_image(path.path), cache or TileCache())
+    scenes = scenes_of(with_series(path, series))
+    image = open_image(place := scenes[0] if len(scenes) == 1 else Path(path))
+    if len(scenes) > 1:
+        said = "%s: it holds %d scenes, and only the largest is read. `series` picks another."
+        log.warning(said, path, len(scenes))
+        place = with_series(path, image.series)
+    if image.legend is not None:
+        image.close()
+        raise InputError(path, "this is a mask, not a slide", "Read its labels with vectorize")
     properties = image.properties
-    sizes = [float(properties.get(f"openslide.mpp-{axis}", 0)) for axis in "xy"]
-    ours, theirs = plausible_mpp(image.mpp), plausible_mpp(sum(sizes) / 2 if all(sizes) else None)
     bounds = [properties.get(f"openslide.bounds-{key}") for key in ("x", "y", "width", "height")]
     centre = [properties.get(f"hamamatsu.{axis}OffsetFromSlideCentre") for axis in "XY"]
     info = SlideInfo(
-        file,
+        place,
         image.levels[0].width,
         image.levels[0].height,
-        (theirs or ours) if image.ome is None else (ours or theirs),  # OpenSlide ignores OME-XML
+        image.mpp,
         properties.get("openslide.vendor"),
         tuple(map(int, bounds)) if all(bounds) else None,  # type: ignore[arg-type]
         tuple(map(float, centre)) if all(centre) else None,  # type: ignore[arg-type]
+        image.aspect,
+        image.series,
     )
     return Slide(info, image, cache or TileCache())
 
 
 def slide_info(path: StrPath) -> SlideInfo:
+    """Unlike `open_slide` it takes no scene for granted, since annotations are placed by it."""
     if isinstance(path, Slide):
         return path.info
-    with open_slide(path) as slide:
+    with open_slide(one_scene(Path(path))) as slide:
         return slide.info
 
 
@@ -75,6 +95,7 @@ class Slide:
     def __init__(self, info: SlideInfo, image: StoredImage, cache: TileCache) -> None:
         self.info, self.image, self._cache = info, image, cache
         self.given_mpp: float | None = None
+        self._colors = TrueColors(image)
 
     def __fspath__(self) -> str:
         return str(self.info.path)
@@ -120,7 +141,7 @@ class Slide:
         if not all(side >= 1 and side % 1 == 0 for side in size):
             raise UsageError(f"`size` is a width and a height in whole pixels, not {size}.")
         grid = self.grid(mpp)
-        (x, across), (y, down) = (divmod(each, grid.downsample) for each in location)
+        (x, across), (y, down) = map(divmod, location, grid.scale)
         view = replace(self.view(grid), shift=(across, down))
         return np.array(view.read(Window(*map(int, (x, y, *size)))), order="C")
 
@@ -130,11 +151,11 @@ class Slide:
         `file` is the size that an annotation file states.
         """
         mpp, source = self.info.calibration(given, file=file)
-        self.info, self.given_mpp = replace(self.info, mpp=mpp), given or self.given_mpp
+        self.info, self.given_mpp = self.info.with_mpp(mpp), given or self.given_mpp
         return source
 
     def grid(self, mpp: float | None = None) -> Grid:
-        """The grid at a pixel size in µm, or at full resolution."""
+        """The grid of square pixels of that size in µm, or the stored one at full resolution."""
         full = Grid(self.width, self.height, 1.0, self.info.mpp)
         if mpp is None:
             return full
@@ -142,7 +163,16 @@ class Slide:
             raise UsageError(f"`mpp` is in µm per pixel, from 0.01 to 1000: not {mpp}.")
         if self.info.mpp is None:
             self.calibrate()
-        return full.coarser(round(mpp / (self.info.mpp or 1), 9))
+        return self._square_grid(round(mpp / (self.info.mpp or 1), 9))
+
+    def _square_grid(self, downsample: float) -> Grid:
+        grid = self.grid().coarser(downsample)
+        if abs(self.info.aspect - 1) < _SQUARE_ENOUGH:
+            return grid
+        stretch = self.info.aspect**0.5, self.info.aspect**-0.5
+        size = np.divide((self.width, self.height), stretch) / downsample
+        width, height = np.ceil(size.round(6)).astype(int).tolist()
+        return replace(grid, width=width, height=height, stretch=stretch)
 
     def working_grid(self, mpp: float) -> Grid:
         """Like `grid`, but snapped to a stored level if that moves no pixel by more than one.
@@ -153,26 +183,21 @@ class Slide:
         scale = np.array(self.view(grid).level.scale)
         stretch = scale * (grid.downsample / scale).round() / grid.downsample
         size = np.array([self.width, self.height]) / grid.downsample
-        if not ((stretch >= 1) & ((stretch - 1) * size < 1.01)).all():
+        if grid.stretch != (1, 1) or not ((stretch >= 1) & ((stretch - 1) * size < 1.01)).all():
             return grid
         width, height = np.ceil((size / stretch).round(6)).astype(int).tolist()
         return Grid(width, height, grid.downsample, grid.mpp, tuple(stretch.tolist()))
 
     def view(self, grid: Grid) -> SlideView:
-        image = self.image
-        is_color = image.channels in (3, 4) and image.dtype in (np.uint8, np.uint16)
-        if image.planes > 1 or not (is_color or (image.channels == 1 and image.dtype == np.uint8)):
-            cause = f"it has {image.planes} plane(s) of {image.channels} {image.dtype} channel(s)"
-            raise InputError(self.info.path, cause, "Export one plane as a brightfield RGB image")
-        limit = max(grid.downsample * _LEVEL_TOLERANCE, 1)
-        fine_enough = [level for level in image.levels if max(level.scale) <= limit]
+        limit = max(min(grid.downsample, *grid.scale) * _LEVEL_TOLERANCE, 1)
+        fine_enough = [level for level in self.image.levels if max(level.scale) <= limit]
         level = max(fine_enough, key=lambda each: (round(each.scale[0], 2), -each.reduction))
-        return SlideView(grid, _as_rgb(level, image), self._cache)
+        return SlideView(grid, self._colors.of(level), self._cache)
 
     def overview(self, longest_side: int) -> tuple[Array, Grid]:
-        """The whole slide, at most this many pixels long."""
-        factor = max(self.width, self.height) / longest_side
-        grid = self.grid().coarser(max(factor, 1))
+        """The whole slide in its true proportions, at most this many pixels long."""
+        longest = max(np.divide((self.width, self.height), self._square_grid(1).stretch).tolist())
+        grid = self._square_grid(max(longest / longest_side, 1))
         return self.view(grid).read(grid.window), grid
 
     def fingerprint(self) -> str:
@@ -231,26 +256,3 @@ class SlideView:
         bottom, right = reach.bottom - inside.bottom, reach.right - inside.right
         padded = cv2.copyMakeBorder(pixels, top, bottom, left, right, cv2.BORDER_REPLICATE)
         return padded[window.within(reach)]
-
-
-def _over_white(rgba: Array) -> Array:
-    import cv2
-
-    if rgba[..., 3].min() == 255:
-        return cv2.cvtColor(rgba, cv2.COLOR_RGBA2RGB)
-    opacity = rgba[..., 3:] / np.float32(255)
-    return (rgba[..., :3] * opacity + 255 * (1 - opacity)).round().astype(np.uint8)
-
-
-def _as_rgb(level: Level, image: StoredImage) -> Level:
-    def decode(cell: Window) -> Array:
-        pixels = level.decode(cell)
-        if image.palette is not None:
-            return image.palette[pixels[..., 0]]
-        if pixels.dtype != np.uint8:
-            pixels = (pixels >> 8).astype(np.uint8)
-        if image.channels == 4:
-            return _over_white(pixels)
-        return pixels if image.channels == 3 else pixels.repeat(3, axis=2)
-
-    return replace(level, decode=decode)

@@ -9,7 +9,7 @@ from histobridge import InputError, open_slide
 from histobridge.raster.grid import Window, mosaic
 from histobridge.raster.tiles import TileCache
 from histobridge.slides.discovery import find_slides
-from histobridge.slides.readers import _openslide_image
+from histobridge.slides.readers.vendor import openslide_image
 from histobridge.slides.slide import WHITE, Slide
 from tests.helpers import write_slide
 
@@ -39,7 +39,7 @@ def test_both_backends_agree_on_a_level(data):
     path = data / "formats/slides/pyramid_96dpi.tiff"
     with (
         open_slide(path) as ours,
-        Slide(ours.info, _openslide_image(path, openslide.OpenSlide(path)), TileCache()) as theirs,
+        Slide(ours.info, openslide_image(path, openslide.OpenSlide(path)), TileCache()) as theirs,
     ):
         first, second = (
             s.view(s.grid().coarser(2.5)).read(Window(500, 300, 280, 280)) for s in (ours, theirs)

@@ -1,0 +1,188 @@
+"""TIFF and OME-TIFF, read directly: the images of a file, their pyramids and pixel sizes."""
+
+import logging
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import tifffile
+
+from histobridge.errors import InputError
+from histobridge.slides.kinds import CONVERT_FIX
+from histobridge.slides.readers import metadata
+from histobridge.slides.readers.image import DAMAGED_FIX, Sides, StoredImage, not_brightfield
+from histobridge.slides.readers.scenes import Candidate, ImageSummary, chosen, summarised
+from histobridge.slides.readers.tiff_pages import JPEG_KINDS, page_levels, palette_of, samples_of
+
+_SIGNATURES = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
+_UNITS = {2: "inch", 3: "cm", 4: "mm", 5: "um"}
+# In these kinds of file tifffile takes any image of half the size for a level.
+_GUESSED_PYRAMIDS = ("generic", "shaped", "uniform")
+_MOST_IMAGES = 1000
+
+
+def is_tiff(path: Path) -> bool:
+    with path.open("rb") as file:
+        return file.read(4) in _SIGNATURES
+
+
+def list_tiff(path: Path) -> list[ImageSummary]:
+    with _opened(path) as (tiff, candidates), tiff:
+        return summarised(candidates)
+
+
+def open_tiff(path: Path, series: int | None, labels: bool) -> StoredImage:
+    with _opened(path, labels) as (tiff, candidates):
+        if labels:  # only the full resolution is read, so nothing need be compared
+            candidates = [max(candidates, key=lambda each: each.area)]
+        return replace(chosen(path, candidates, summarised(candidates), series), close=tiff.close)
+
+
+class _BrokenPages(logging.Handler):
+    """tifffile logs a broken chain of pages and carries on, which would hide a cut-off file."""
+
+    def __init__(self) -> None:
+        super().__init__(logging.WARNING)
+        self.thread, self.broken = threading.get_ident(), False
+
+    def emit(self, record: logging.LogRecord) -> None:
+        self.broken |= record.thread == self.thread and "page offset" in record.getMessage()
+
+
+@contextmanager
+def _opened(path: Path, labels: bool = False) -> Iterator[tuple[Any, list[Candidate]]]:
+    """The file stays open unless something fails."""
+    watcher = _BrokenPages()
+    tifffile.logger().addHandler(watcher)
+    tiff = None
+    try:
+        tiff = tifffile.TiffFile(path)
+        if not tiff.series or watcher.broken:
+            raise InputError(path, "the file is cut short", DAMAGED_FIX)
+        tiff.filehandle.set_lock(True)
+        yield tiff, _candidates(path, tiff, labels)
+    except BaseException:
+        if tiff:
+            tiff.close()
+        raise
+    finally:
+        tifffile.logger().removeHandler(watcher)
+
+
+def _candidates(path: Path, tiff: Any, labels: bool) -> list[Candidate]:
+    ome = metadata.parse_ome(tiff.ome_metadata.encode()) if tiff.is_ome else None
+    if len(tiff.series) > _MOST_IMAGES:
+        cause = f"it holds {len(tiff.series):,} images, over the limit of {_MOST_IMAGES:,}"
+        raise InputError(path, cause, "Export the ones that are slides")
+    found = []
+    for number, levels, element in _numbered(tiff, ome):
+        page = levels[0].keyframe
+        if page.parent is not tiff:
+            continue  # the files of a set all describe the whole set
+        size = (page.imagewidth, page.imagelength)
+        sides = None if element is None else metadata.ome_pixel_sides(element)
+        described = page.description.rpartition("\n")[2].split(" ")[0] if not tiff.is_ome else ""
+        found.append(
+            Candidate(
+                number,
+                levels[0].name
+                or page.tags.valueof("PageName")
+                or described[:40] * described.isalpha(),
+                size,
+                sides or _tagged_sides(tiff, page),
+                partial(_image, path, levels, ome, element, labels),
+                is_reduced=page.is_reduced or page.is_mask,
+                is_tiled=page.is_tiled,
+            )
+        )
+    if not found:
+        raise InputError(path, "it is one part of an image in several files", CONVERT_FIX)
+    return found
+
+
+def _numbered(tiff: Any, ome: Any) -> Iterator[tuple[int, list[Any], Any]]:
+    """Each image's number, its levels as tifffile's series, and its OME element."""
+    if tiff.is_svs:
+        # As in OpenSlide, the tiled pages are levels. The rest are the label and the like.
+        pages = [page.aspage() for page in tiff.pages]
+        pages = pages[:1] + [page for page in pages[1:] if page.is_tiled]
+        yield 0, [tifffile.TiffPageSeries([p], p.shape, p.dtype, p.axes) for p in pages], None
+    elif tiff.series[0].kind == "ome":
+        # tifffile leaves out images whose pixels it does not find.
+        elements = iter(enumerate(ome.iterfind("{*}Image")))
+        for series in tiff.series:
+            number, element = next(each for each in elements if _describes(each[1], series))
+            yield number, series.levels, element
+    else:
+        pyramids = []
+        for series in tiff.series:
+            pyramids.append(series.levels[:1])
+            for level in series.levels[1:]:
+                if series.kind in _GUESSED_PYRAMIDS and not level.keyframe.is_subifd:
+                    pyramids.append([])
+                pyramids[-1].append(level)
+        pyramids.sort(key=lambda levels: levels[0].keyframe.treeindex)
+        images = [] if ome is None else ome.findall("{*}Image")
+        for number, levels in enumerate(pyramids):
+            fitting = [each for each in images if _has_size(each, levels[0].keyframe)]
+            yield number, levels, fitting[0] if len(fitting) == 1 else None
+
+
+def _describes(element: Any, series: Any) -> bool:
+    return (element.get("Name") or "") == series.name and _has_size(element, series.keyframe)
+
+
+def _has_size(element: Any, page: Any) -> bool:
+    size = [element.find("{*}Pixels").get(f"Size{axis}") for axis in "XY"]
+    return size == [str(page.imagewidth), str(page.imagelength)]
+
+
+def _tagged_sides(tiff: Any, page: Any) -> Sides | None:
+    imagej = tiff.imagej_metadata or {}
+    across = imagej.get("unit") or _UNITS.get(page.resolutionunit)
+    units = across, imagej.get("yunit", across)
+    resolution = page.resolution if "YResolution" in page.tags else page.resolution[:1] * 2
+    sizes = (1 / each if each else 0 for each in resolution)
+    return metadata.both_sides(*map(metadata.in_microns, sizes, units))
+
+
+def _image(path: Path, levels: list[Any], ome: Any, element: Any, labels: bool) -> StoredImage:
+    series, first = levels[0], levels[0].keyframe
+    if any(page is None or page.parent is not first.parent for page in series.pages):
+        cause = "some of its planes are missing, or are in other files"
+        raise InputError(path, cause, f"{DAMAGED_FIX}, or convert the set with bioformats2raw")
+    planes = series.size // first.size
+    # Bio-Formats stores red, green and blue as three pages, and QuPath a mask for each class.
+    is_stacked = first.samplesperpixel == 1 and series.axes in ("CYX", *["IYX", "QYX"] * labels)
+    count = planes if is_stacked else first.samplesperpixel
+    channels = [] if element is None else metadata.ome_channels(element)
+    samples, refusal = samples_of(first)
+    colors = count - (samples.alpha is not None)
+    if not refusal and (is_stacked or samples.model == "grey"):
+        named, refusal = metadata.from_channels(channels, colors)
+        samples = replace(named, bits=samples.bits) if colors > 1 else samples
+        samples = samples if samples.alpha or colors == count else replace(samples, alpha=colors)
+        if series.kind == "qpi":
+            refusal = not_brightfield("it has fluorescence channels")
+    if element is not None and first.dtype.itemsize > 1:
+        samples = replace(samples, bits=samples.bits or metadata.ome_bits(element))
+    full = (first.imagewidth, first.imagelength)
+    stacks = [
+        [p.aspage() for p in each.pages] if is_stacked else [each.keyframe] for each in levels
+    ]
+    return StoredImage(
+        [level for pages in stacks for level in page_levels(path, pages, full)],
+        first.dtype,
+        count,
+        1 if is_stacked else planes,
+        samples,
+        tuple(each.name for each in channels) if len(channels) == count else (),
+        palette=palette_of(first) if count == first.samplesperpixel else None,
+        ome=ome,
+        is_lossy=first.compression in JPEG_KINDS,
+        refusal=refusal or metadata.fluorescence(channels),
+    )
