@@ -57,7 +57,7 @@ def test_the_python_page_runs(tmp_path, monkeypatch, capsys):
 def test_the_other_pages_snippets_run(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     annotated_slide(Path("slide.svs"), ("A", disc(50, 50, 20)))
-    exec("\n".join(snippets("convert.md") + snippets("masks.md")), names := {})
+    exec("\n".join(snippets("convert.md") + snippets("slides.md")), names := {})
     assert names["pixels"].shape == (512, 512, 3) and len(read_annotations("areas.geojson")) == 1
 
 

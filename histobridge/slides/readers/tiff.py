@@ -133,7 +133,7 @@ def _numbered(tiff: Any, ome: Any) -> Iterator[tuple[int, list[Any], Any]]:
 
 
 def _describes(element: Any, series: Any) -> bool:
-    return (element.get("Name") or "") == series.name and _has_size(element, series.keyframe)
+    return element.get("Name") in (None, "", series.name) and _has_size(element, series.keyframe)
 
 
 def _has_size(element: Any, page: Any) -> bool:
