@@ -7,6 +7,7 @@
  */
 import qupath.lib.common.GeneralTools
 import qupath.lib.images.servers.ImageServerBuilder
+import qupath.lib.images.servers.ImageServers
 import qupath.lib.io.GsonTools
 import qupath.lib.io.PathIO
 
@@ -18,6 +19,21 @@ def home = project.getPath().getParent().toFile()
 def folder = new File(home, 'annotations-' + (1..9999).find { !new File(home, "annotations-${it}").exists() })
 folder.mkdirs()
 
+// Whether every other image of the file is much coarser, as a macro is.
+def isOnlyScan(URI slide, String series) {
+    def images
+    try {
+        images = ImageServers.getImageSupport(slide, '--classname', 'BioFormatsServerBuilder').getBuilders()
+    } catch (IOException missing) {
+        return series == '0'
+    }
+    def sides = images.collectEntries { image ->
+        [image.getArgs()[1], image.build().withCloseable { it.getPixelCalibration().getPixelWidthMicrons() }]
+    }
+    def own = sides.remove(series)
+    return own != null && sides.values().every { !it.isNaN() && it > 2 * own }
+}
+
 for (entry in project.getImageList().findAll { it.hasImageData() }) {
     // GeoJSON does not say which view its coordinates belong to.
     def builder = GsonTools.getInstance().toJsonTree(entry.getServerBuilder(), ImageServerBuilder.ServerBuilder).getAsJsonObject()
@@ -26,8 +42,16 @@ for (entry in project.getImageList().findAll { it.hasImageData() }) {
         continue
     }
     def slide = entry.getServerBuilder().getURIs().first()
-    def name = slide.getScheme() == 'file' ? slide.getPath().tokenize('/').last() : entry.getImageName()
+    def name = slide.getScheme() == 'file' ? slide.getPath().replaceFirst(/(?i)(?<=\.zarr)\/.*/, '').tokenize('/').last() : entry.getImageName()
     def stem = GeneralTools.stripInvalidFilenameChars(name.replaceFirst(/(?i)(\.ome)?\.[^.]+$/, ''))
+    def series = builder.toString().find(/"--series","(\d+)"/) { it[1] }
+    if (series && !isOnlyScan(slide, series)) {
+        if (name =~ /(?i)\.(scn|czi)$/) {
+            println "Skipped ${entry.getImageName()}: it is one part of a slide. Use 'histobridge convert' on the project."
+            continue
+        }
+        stem += '.series-' + series
+    }
     def file = new File(folder, stem + '.geojson')
     if (file.exists())
         file = new File(folder, "${stem}.entry-${entry.getID()}.geojson")

@@ -6,9 +6,11 @@
  * Nothing is changed or removed. Results are imported once, so deleted objects stay deleted,
  * and an object is left out where an earlier prediction lies.
  */
+import java.text.Normalizer
 import org.locationtech.jts.index.strtree.STRtree
 import qupath.lib.common.ColorTools
-import qupath.lib.common.GeneralTools
+import qupath.lib.images.servers.ImageServerBuilder
+import qupath.lib.images.servers.ImageServers
 import qupath.lib.io.GsonTools
 import qupath.lib.io.PathIO
 import qupath.lib.objects.classes.PathClass
@@ -23,37 +25,70 @@ if (!folder || !new File(folder).isDirectory())
 
 def imageData = getCurrentImageData()
 def server = imageData.getServer()
-def slide = GeneralTools.toPath(server.getURIs().first())?.getFileName()?.toString() ?: ''
-def file = new File(folder, slide.replaceFirst(/(?i)(\.ome)?\.[^.]+$/, '') + '.geojson')
+def uri = server.getURIs().first()
+def path = (uri.getScheme() == 'file' ? uri.getPath() : '').replaceFirst(/(?i)(?<=\.zarr)\/.*/, '')
+def slide = new File(path).getName()
+def builder = GsonTools.getInstance().toJsonTree(server.getBuilder(), ImageServerBuilder.ServerBuilder).getAsJsonObject()
+def settings = builder.toString()
+def series = settings.find(/"--series","(\d+)"/) { it[1] } ?: '0'
+
+// The record tells scenes apart by their number, and slides of one name by their folders.
+def run = new File(folder, 'run.json')
+def recorded = !run.isFile() ? [] : GsonTools.getInstance().fromJson(run.getText('UTF-8'), Map).slides
+def backwards = { Normalizer.normalize(it, Normalizer.Form.NFC).toLowerCase().tokenize('/\\').reverse() }
+def fits = recorded.groupBy { each ->
+    def full = new File(each.path).isAbsolute() ? new File(each.path) : new File(folder, each.path)
+    def pairs = [backwards(full.getCanonicalPath() - ~/#${series}$/), backwards(path)].transpose()
+    def isNamed = backwards(each.path - ~/#${series}$/)[0] == backwards(slide)[0]
+    isNamed ? 1 + pairs.drop(1).takeWhile { it[0] == it[1] }.size() : 0
+}.findAll { it.key }
+def own = fits ? fits[fits.keySet().max()] : []
+if (own.size() > 1) {
+    println "Skipped ${slide}: the results have several slides of this name"
+    return
+}
+def stem = own ? own[0].name : slide.replaceFirst(/(?i)(\.ome)?\.[^.]+$/, '')
+def file = new File(folder, stem + '.geojson')
 if (!file.isFile()) {
     println "Skipped ${slide}: there is no ${file}"
     return
 }
+def firstLine = file.withReader('UTF-8') { it.readLine() } ?: ''
+def header = GsonTools.getInstance().fromJson(firstLine.find(/"histobridge":(\{.*\}),"features":/) { it[1] } ?: '{}', Map)
 
-// Results count pixels as QuPath's OpenSlide reader does, which starts at the scanned area.
-def builder = GsonTools.getInstance().toJsonTree(server.getBuilder(), qupath.lib.images.servers.ImageServerBuilder.ServerBuilder).getAsJsonObject()
-def header = file.withReader('UTF-8') { it.readLine() } ?: ''
-def origin = header =~ /"origin":\[([-\d.]+),([-\d.]+)\]/
-def hasBounds = origin.find() && (origin.group(1).toDouble() || origin.group(2).toDouble())
-def settings = builder.toString()
-def cropsToBounds = settings.contains('OpenslideServerBuilder') && !settings.contains('--no-crop')
-def isWhole = builder.get('builderType').getAsString() in ['uri', 'pyramidize']
-if (!isWhole || settings =~ /"--series","[1-9]/ || (hasBounds && !cropsToBounds)) {
-    println "Skipped ${slide}: this entry shows another view of the slide than the results do"
+// Results count pixels from the corner of the scanned area, as QuPath does unless it is told not to.
+def isSlide = builder.get('builderType').getAsString() in ['uri', 'pyramidize'] &&
+    !(settings.contains('--no-crop') && header.origin?.any())
+def isScene = own && own[0].path.endsWith('#' + series)
+if (isSlide && !isScene && (settings.contains('BioFormatsServerBuilder') || slide =~ /(?i)\.tiff?$/)) {
+    // The slide is the file's largest image. The scans of an SCN or CZI file are one slide together.
+    def support = ImageServers.getAllImageSupports(uri).find { it.getProviderClass().getSimpleName() == 'BioFormatsServerBuilder' }
+    def images = support?.getBuilders()?.collect { it.build().withCloseable { it.getMetadata() } } ?: []
+    def scans = images.count { it.getPixelWidthMicrons() < 2 * server.getOriginalMetadata().getPixelWidthMicrons() }
+    isSlide = images.every { (long) it.getWidth() * it.getHeight() <= (long) server.getWidth() * server.getHeight() } &&
+        !(scans > 1 && slide =~ /(?i)\.(scn|czi)$/)
+}
+if (!isSlide) {
+    println "Skipped ${slide}: this entry shows another image or view than the results do"
     return
 }
 
-// Reviewers mark what they have checked with regions of this class.
-def reviewed = PathClass.fromString('Reviewed', ColorTools.packRGB(0, 0, 0))
+// The model's classes, and the one with which reviewers mark what they have checked.
+def classes = ((header.classes ?: [:]) + [Reviewed: [0, 0, 0]]).collect { name, rgb ->
+    PathClass.fromString(name, ColorTools.packRGB(*rgb*.intValue()))
+}
 def project = getProject()
-if (project && !project.getPathClasses().contains(reviewed)) {
-    project.setPathClasses(project.getPathClasses() + reviewed)
+if (project && !project.getPathClasses().containsAll(classes)) {
+    def listed = project.getPathClasses() ?:
+        PathClass.StandardPathClasses.with { [TUMOR, STROMA, IMMUNE_CELLS, NECROSIS, OTHER, REGION, IGNORE, POSITIVE, NEGATIVE] }
+    project.setPathClasses((listed + classes).unique())
     project.syncChanges()
 }
+// The window has a list of its own, which replaces the project's when that is closed.
 if (PathIO.classLoader.getResource('qupath/lib/gui/QuPathGUI.class')) {
-    def window = Class.forName('qupath.lib.gui.QuPathGUI').getInstance()
-    if (window && !window.getAvailablePathClasses().contains(reviewed))
-        Class.forName('javafx.application.Platform').runLater { window.getAvailablePathClasses().add(reviewed) }
+    def offered = Class.forName('qupath.lib.gui.QuPathGUI').getInstance()?.getAvailablePathClasses()
+    if (offered != null)
+        Class.forName('javafx.application.Platform').runLater { offered.addAll(classes.findAll { !offered.contains(it) }) }
 }
 
 def record = 'histobridge imported ' + UUID.nameUUIDFromBytes(file.bytes)
@@ -76,6 +111,8 @@ def added = results.findAll { object ->
     def covered = earlier.query(outline.getEnvelopeInternal()).sum(0) { it.intersection(outline).getArea() }
     !ids.contains(object.getID()) && covered <= outline.getArea() / 2
 }
+// QuPath computes an annotation's area itself, under the same name.
+added.findAll { it.isAnnotation() }.each { it.getMeasurements().remove('Area \u00b5m^2') }
 hierarchy.addObjects(added)
 imageData.setProperty(record, file.getName())
 println "Added ${added.size()} of ${results.size()} objects to ${slide}"

@@ -22,17 +22,17 @@ from histobridge.formats import read_annotations, write_annotations
 from histobridge.formats.aperio.reading import is_halo, read_aperio
 from histobridge.formats.aperio.writing import aperio_xml, layers_xml
 from histobridge.formats.parsing import parse_document, parsing
-from histobridge.formats.qupath import ProjectEntry, project_file
+from histobridge.formats.qupath import ProjectEntry, project_file, read_project
+from histobridge.formats.qupath.class_list import offer_classes
 from histobridge.formats.qupath.locations import uri_of
 from histobridge.formats.qupath.project import note_predictions
-from histobridge.formats.qupath.project_writer import offer_classes
 from histobridge.formats.qupath.qpdata_reader import read_qpdata
 from histobridge.formats.qupath.qpdata_writer import write_qpdata
 from histobridge.formats.storage import for_imagescope, for_qupath
 from histobridge.results.folder import HISTORY_FOLDER
 from histobridge.results.ledger import Ledger
 from histobridge.results.record import SlideResult
-from histobridge.results.saved import Saved, result_tag, whole_slide_entries
+from histobridge.results.saved import Saved, result_tag
 from histobridge.slides.discovery import SlideNames, fingerprint, name_key, pair_files
 from histobridge.slides.info import SlideInfo
 from histobridge.support.files import StrPath, atomic_output, backups_of, real_path, stem_of
@@ -174,35 +174,40 @@ class ProjectTarget:
         self.path = path
         self._by_file: dict[Path, list[ProjectEntry]] = defaultdict(list)
         self._by_name: dict[str, list[ProjectEntry]] = defaultdict(list)
-        for entry in whole_slide_entries(path, path_map):
+        for entry in read_project(path, path_map=path_map):
             self._by_name[name_key(entry.linked_path.name)].append(entry)
-            if entry.slide_path:
-                self._by_file[real_path(entry.slide_path)].append(entry)
+            if entry.slide_file:
+                self._by_file[real_path(entry.slide_file)].append(entry)
+        self._entries: dict[Path, ProjectEntry] = {}
         self._qupath_starts = False
 
     def saved(self, slide: SlideInfo) -> Saved:
         return Saved(self.path, self._entry_for(slide))
 
     def tag(self, slide: SlideInfo, predictions: Annotations) -> str:
-        origin = self._entry_for(slide).view.origin(slide, self.path)
-        return result_tag(for_qupath(predictions, slide, origin))
+        return result_tag(self._ready(slide, predictions))
 
     def check(self, slide: SlideInfo) -> None:
-        entry = self._entry_for(slide)
-        entry.view.origin(slide, self.path)
-        entry.read(slide)
+        self._entry_for(slide).read(slide)
         if not self._qupath_starts:
             self._run_qupath({}, "Install QuPath 0.4 or later, or set PAQUO_QUPATH_DIR; or ")
             self._qupath_starts = True
 
     def add(self, slide: SlideInfo, predictions: Annotations) -> list[str]:
+        notes = self._add_objects(slide, predictions)
+        # Also on a rerun, since a QuPath that had the project open drops them when it closes.
+        colors = {name: predictions.color_of(name) for name in predictions.class_names}
+        offer_classes(self.path.parent, colors)
+        return notes
+
+    def _add_objects(self, slide: SlideInfo, predictions: Annotations) -> list[str]:
         entry = self._entry_for(slide)
         file = entry.data_file
         before = file.read_bytes() if file.exists() else None
         if before is None and len(entry.read()):
             raise InputError(file, "QuPath's last save was cut off", "Save this image in QuPath")
         existing = read_qpdata(file)[0] if before else Annotations.of()
-        ready = for_qupath(predictions, slide, entry.view.origin(slide, self.path))
+        ready = self._ready(slide, predictions)
         tag = result_tag(ready)
         if before and tag.encode() in before:
             return already_added(file)
@@ -216,7 +221,7 @@ class ProjectTarget:
             job = {
                 "project": str(self.path.absolute()),
                 "entry_id": entry.entry_id,
-                "slide_uri": uri_of(slide.path),
+                "slide_uri": uri_of(slide.file),
                 "existing": str(file.absolute()) if before else None,
                 "addition": str(addition),
                 "output": str(partial),
@@ -226,24 +231,44 @@ class ProjectTarget:
             _check_saved(file, read_qpdata(partial)[0], existing, new)
             check_unchanged(file, before)
         note_predictions(file, new)
-        offer_classes(self.path.parent, {name: new.color_of(name) for name in new.class_names})
         return [f"Added {counted(len(new), 'prediction')} to {where}.", *ready.notes, *repeats]
 
+    def _ready(self, slide: SlideInfo, predictions: Annotations) -> Annotations:
+        shown = self._entry_for(slide).view.shown(predictions, slide, self.path)
+        return for_qupath(shown, slide, (0, 0))
+
     def _entry_for(self, slide: SlideInfo) -> ProjectEntry:
-        """The first entry that shows the whole slide."""
-        named = self._by_name[name_key(slide.path.name)]
-        found = self._by_file[real_path(slide.path)] or [
+        if slide.path not in self._entries:
+            self._entries[slide.path] = self._whole_view(slide)
+        return self._entries[slide.path]
+
+    def _whole_view(self, slide: SlideInfo) -> ProjectEntry:
+        """The first entry that shows the whole slide, and upright if any does."""
+        errors: list[InputError] = []
+        for entry in sorted(self._of_file(slide), key=lambda each: not each.view.is_upright):
+            try:
+                if entry.view.outline(slide, self.path) is None:
+                    return entry
+                cause = f"it shows only parts of {slide.path}, which cannot take its predictions"
+                errors.insert(0, InputError(self.path, cause, "Add the whole slide in QuPath"))
+            except InputError as error:
+                errors.append(InputError(self.path, error.cause, f"Add {slide.path.name} to it"))
+        raise errors[0]
+
+    def _of_file(self, slide: SlideInfo) -> list[ProjectEntry]:
+        named = self._by_name[name_key(slide.file.name)]
+        found = self._by_file[real_path(slide.file)] or [
             each
             for each in named
-            if each.slide_path and fingerprint(each.slide_path) == fingerprint(slide.path)
+            if each.slide_file and fingerprint(each.slide_file) == fingerprint(slide.file)
         ]
-        if not found and len({entry.uri for entry in named}) == 1:
+        if not found and len({entry.linked_path for entry in named}) == 1:
             # Linked on another machine. Its size is compared with the slide's before any use.
-            found = [each for each in named if each.slide_path is None and each.view.file_size]
+            found = [each for each in named if each.slide_file is None and each.view.file_size]
         if not found:
             fix = "Add it in QuPath, or pass `path_map` if the project knows it by another path"
             raise InputError(self.path, f"this project does not have {slide.path}", fix)
-        return min(found, key=lambda entry: entry.view.series != "0")
+        return found
 
     def _run_qupath(self, job: Mapping[str, object], fix: str) -> None:
         if find_spec("paquo") is None:

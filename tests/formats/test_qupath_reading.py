@@ -114,7 +114,7 @@ def edit(folder, change):
         (OPENSLIDE, [], (512, 384), (110, 210)),
         (OPENSLIDE, ["--no-crop"], (1000, 2000), (10, 10)),
         ("BioFormatsServerBuilder", ["--series", "0"], (1000, 2000), (10, 10)),
-        ("BioFormatsServerBuilder", ["--series", "2"], (1000, 2000), None),
+        ("BioFormatsServerBuilder", ["--series", "2"], (100, 200), None),
         (OPENSLIDE, [], (64, 64), None),
     ],
 )
@@ -142,14 +142,14 @@ def test_a_data_file_that_may_be_from_before_the_bounds_gets_a_warning(latest):
 def test_bad_entries_are_refused_by_name_and_the_others_read(latest):
     def change(images):
         images[0]["serverBuilder"] = {
-            "builderType": "rotated",
+            "builderType": "sliced",
             "builder": images[0]["serverBuilder"],
         }
         images[4]["serverBuilder"]["region"] = None
 
     (latest / "project/data/2/data.qpdata").write_bytes(b"\xac\xed\0\5s")
     entries = read_project(edit(latest, change))
-    for place, cause in ((0, "rotated"), (1, "damaged"), (4, "damaged")):
+    for place, cause in ((0, "sliced"), (1, "damaged"), (4, "damaged")):
         with pytest.raises(InputError, match=cause):
             entries[place].read()
     assert len(entries[2].read()) == 4

@@ -1,32 +1,32 @@
-"""The image that an entry shows: where it lies in the slide, and how QuPath opens it."""
+"""The image that an entry shows: which it is, where it lies in the slide, and what opens it."""
 
 import logging
+import re
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-import msgspec
+import numpy as np
+import shapely
 
 from histobridge.annotations import Annotations
 from histobridge.classes import argb
 from histobridge.errors import InputError
-from histobridge.formats.frames import bounds_origin, shifted
-from histobridge.formats.parsing import Int32
+from histobridge.formats.frames import Offset, _moved, bounds_origin
 from histobridge.formats.qupath.locations import uri_of
-from histobridge.slides.info import SlideInfo, plausible_mpp
-
-# These wrappers change colours or the pyramid, and move nothing.
-_IN_PLACE = (
-    *("channels", "color", "color_deconvolved", "normalized", "pyramidize", "swapRedBlue"),
-    *("typeConvert", "z_projected"),
-)
-_SUFFIXES_WITH_BOUNDS = (".mrxs", ".scn")
+from histobridge.formats.qupath.wrappers import Size, mapped, mapped_outline, translation, unwrap
+from histobridge.slides.info import SlideInfo
+from histobridge.support.arrays import Array
 
 DAMAGED = "damaged"
 UNPLACED = "Without the slide, positions count from the corner of its scanned area."
-Size = tuple[int, int]
+
+_SERIES = re.compile(r"(?:^| )(?:--series|-s)[ =](\d{1,9})\b")
+_SERIES_IN_URI = re.compile(r"^file:.*(?:#|\?series=)(\d{1,9})$")
+_EXTRA_IMAGE = re.compile(r"(?i) - (label|macro|overview|thumbnail)( mask)?( image)?$")
+_IDENTITY = (1.0, 0.0, 0.0, 0.0, 1.0, 0.0)
 
 _OPENSLIDE = "qupath.lib.images.servers.openslide.OpenslideServerBuilder"
 _CHANNELS = {"Red": 0xFF0000, "Green": 0x00FF00, "Blue": 0x0000FF}
@@ -34,77 +34,50 @@ _CHANNELS = {"Red": 0xFF0000, "Green": 0x00FF00, "Blue": 0x0000FF}
 log = logging.getLogger(__name__)
 
 
-class _Box(msgspec.Struct):
-    width: Int32
-    height: Int32
-    x: Int32 = 0
-    y: Int32 = 0
-
-
-class _Length(msgspec.Struct):
-    value: float
-    unit: str | None = None
-
-
-class _Calibration(msgspec.Struct, rename="camel"):
-    pixel_width: _Length | None = None
-    pixel_height: _Length | None = None
-
-
-class _Builder(msgspec.Struct, rename="camel"):
-    """QuPath's `serverBuilder`: a file's reader, inside any number of wrappers."""
-
-    builder_type: str = "uri"
-    uri: str = ""
-    provider_class_name: str | None = None
-    args: list[Any] | None = None
-    metadata: dict[str, Any] | None = None
-    region: Any = None
-    builder: "_Builder | None" = None
-
-    @property
-    def mpp(self) -> float | None:
-        stated = (self.metadata or {}).get("pixelCalibration") or {}
-        sides = msgspec.structs.astuple(msgspec.convert(stated, _Calibration, strict=False))
-        if not all(side and side.unit in ("µm", "μm", "um") for side in sides):
-            return None
-        return plausible_mpp(sum(side.value for side in sides) / 2)
-
-
 @dataclass(frozen=True)
 class ImageView:
     uri: str = ""
     provider: str = ""
     arguments: tuple[str, ...] = ()
-    file_size: tuple[int, int] | None = None
+    file_size: Size | None = None
     """The width and height that QuPath's reader gave for the file."""
-    crop_origin: tuple[int, int] = (0, 0)
-    crop_size: tuple[int, int] | None = None
+    to_file: tuple[float, ...] = _IDENTITY
+    """Two rows of the matrix from the view's pixels to those that QuPath's reader gave."""
+    crop: shapely.Polygon | None = None
+    """What the view shows of those, unless that is all of them."""
     transform: str = ""
     """The name of a transform that cannot be undone, if there is one."""
     mpp: float | None = None
+    """Of the slide's pixels, whatever the view does to them."""
+    title: str = field(default="", compare=False)
+    """The reader's name for the image, unless a person has changed that."""
 
     @classmethod
     def of(cls, server_builder: object) -> "ImageView":
         """Raises msgspec's ValidationError for what is not a `serverBuilder`."""
-        builder = outermost = msgspec.convert(server_builder, _Builder)
-        wrappers, crops = [], []
-        while builder.builder_type != "uri":
-            wrappers.append(builder.builder_type)
-            if builder.builder_type == "cropped":
-                crops.append(msgspec.convert(builder.region, _Box, strict=False))
-            builder = builder.builder or _Builder()
-        size = msgspec.convert(builder.metadata or None, _Box | None, strict=False)
+        reader, to_file, crop, mpp, obstacle = unwrap(server_builder)
         return cls(
-            builder.uri,
-            builder.provider_class_name or "",
-            tuple(map(str, builder.args or ())),
-            (size.width, size.height) if size else None,
-            (sum(crop.x for crop in crops), sum(crop.y for crop in crops)),
-            (crops[0].width, crops[0].height) if crops else None,
-            next((kind for kind in wrappers if kind not in ("cropped", *_IN_PLACE)), ""),
-            outermost.mpp or builder.mpp,
+            reader.uri,
+            reader.provider_class_name or "",
+            tuple(map(str, reader.args or ())),
+            reader.size,
+            tuple(to_file[:2].ravel().tolist()),
+            crop,
+            obstacle,
+            mpp,
+            str((reader.metadata or {}).get("name")),
         )
+
+    @property
+    def crop_size(self) -> tuple[float, float] | None:
+        if self.crop is None:
+            return None
+        left, top, right, bottom = self.crop.bounds
+        return right - left, bottom - top
+
+    @property
+    def is_upright(self) -> bool:
+        return self.to_file == _IDENTITY
 
     @property
     def crops_to_bounds(self) -> bool:
@@ -115,15 +88,48 @@ class ImageView:
     @property
     def needs_slide(self) -> bool:
         """True when only the slide can tell where the image's origin is."""
-        return self.crops_to_bounds and self.uri.lower().endswith(_SUFFIXES_WITH_BOUNDS)
+        suffixes = (".mrxs", ".scn") if self.crops_to_bounds else (".scn",)
+        return self.uri.lower().endswith(suffixes) and "--no-crop" not in self.arguments
 
     @property
-    def series(self) -> str:
-        words = " ".join(self.arguments).replace("=", " ").split()
-        return "".join(words[words.index("--series") + 1 :][:1]) if "--series" in words else "0"
+    def series(self) -> int | None:
+        """The image's number in its file, as Bio-Formats counts. None where that picks one."""
+        if found := _SERIES.search(" ".join(self.arguments)) or _SERIES_IN_URI.match(self.uri):
+            return int(found[1])
+        return None if not self.provider or "bioformats" in self.provider.lower() else 0
 
-    def origin(self, slide: SlideInfo | None, source: Path) -> tuple[float, float]:
-        """The position of the image's (0, 0) in the whole slide. `source` is named in errors."""
+    def origin(self, slide: SlideInfo | None, source: Path) -> Offset:
+        """The corner of what the view shows, in the whole slide. `source` is named in errors."""
+        x, y = self._reader_origin(slide, source)
+        left, top = self.crop.bounds[:2] if self.crop else (0, 0)
+        return x + left, y + top
+
+    def outline(self, slide: SlideInfo | None, source: Path) -> shapely.Polygon | None:
+        """What the view shows of the slide. None if that is all that was scanned."""
+        x, y = self._reader_origin(slide, source)
+        shown = self.crop
+        if shown is None and slide and self.file_size not in (None, *_sizes(slide)):
+            shown = shapely.box(0, 0, *self.file_size)  # type: ignore[misc]
+        return shown and mapped_outline(shown, translation(x, y))
+
+    def placed(
+        self, annotations: Annotations, slide: SlideInfo | None, source: Path
+    ) -> Annotations:
+        """Objects drawn on this image, in pixels of the whole slide."""
+        moved = _transformed(annotations, self._to_slide(slide, source))
+        if slide is None and self.needs_slide:
+            return moved.with_notes(UNPLACED)
+        return moved
+
+    def shown(self, annotations: Annotations, slide: SlideInfo, source: Path) -> Annotations:
+        """The opposite of `placed`."""
+        return _transformed(annotations, np.linalg.inv(self._to_slide(slide, source)))
+
+    def _to_slide(self, slide: SlideInfo | None, source: Path) -> Array:
+        to_file = np.reshape([*self.to_file, 0, 0, 1], (3, 3))
+        return translation(*self._reader_origin(slide, source)) @ to_file
+
+    def _reader_origin(self, slide: SlideInfo | None, source: Path) -> Offset:
         if self.transform == DAMAGED:
             raise InputError(
                 source, "the project's record of this image is damaged", "Add it again"
@@ -134,29 +140,60 @@ class ImageView:
                 f"the objects lie on a '{self.transform}' view, which cannot be undone",
                 "Annotate the original image, or export the view as an image of its own",
             )
-        if slide is None:
-            return self.crop_origin
-        bounds = slide.bounds if self.crops_to_bounds else None
-        width, height = bounds[2:] if bounds else (slide.width, slide.height)
-        if self.series != "0" or self.file_size not in (None, (width, height)):
-            shown = "{} × {} px".format(*self.file_size) if self.file_size else "another image"
-            raise InputError(
-                source,
-                f"QuPath showed {shown} (series {self.series}), "
-                f"but {slide.path.name} is {width} × {height} px (series 0)",
-                "Give the slide that was annotated, or export that series as an image of its own",
-            )
-        x, y = bounds_origin(slide) if bounds else (0, 0)
-        return x + self.crop_origin[0], y + self.crop_origin[1]
+        origin = (0, 0) if slide is None else self._origin_in(slide)
+        if slide and origin is None:
+            raise self._other_image(slide, source)
+        return origin or (0, 0)
 
-    def placed(
-        self, annotations: Annotations, slide: SlideInfo | None, source: Path
-    ) -> Annotations:
-        """Objects drawn on this image, in pixels of the whole slide."""
-        moved = shifted(annotations, self.origin(slide, source))
-        if slide is None and self.needs_slide:
-            return moved.with_notes(UNPLACED)
-        return moved
+    def _origin_in(self, slide: SlideInfo) -> Offset | None:
+        """None if the reader gave another image than the slide."""
+        is_numbered = self.series in (None, slide.series)
+        if self.file_size is None:
+            if self.crops_to_bounds:
+                return bounds_origin(slide) if is_numbered else None
+            return (0, 0) if is_numbered and not self.needs_slide else None
+        # Bio-Formats counts a scanner's labels and macros, and OpenSlide does not.
+        if not is_numbered and slide.vendor in (None, "generic-tiff"):
+            return None
+        if self.file_size == (slide.width, slide.height):
+            return 0, 0
+        boxes = [slide.bounds] if slide.bounds and self.file_size in _sizes(slide) else []
+        boxes = boxes or [box for box in _scanned_regions(slide) if box[2:] == self.file_size]
+        return boxes[0][:2] if len(boxes) == 1 else None
+
+    def _other_image(self, slide: SlideInfo, source: Path) -> InputError:
+        shown = "{} × {} px".format(*self.file_size) if self.file_size else "another image"
+        if extra := _EXTRA_IMAGE.search(self.title):
+            cause = f"QuPath showed the {extra[1].lower()} image of {slide.file.name} ({shown})"
+            return InputError(source, cause, "Annotate the scan itself")
+        return InputError(
+            source,
+            f"QuPath showed {shown} (series {self.series or 0}), but {slide.path.name} is "
+            "{} × {} px (series {})".format(*_sizes(slide)[0], slide.series),
+            "Give the slide that was annotated. Objects on a label or macro image cannot be used",
+        )
+
+
+def _sizes(slide: SlideInfo) -> list[Size]:
+    """That of its scanned area, if it has one, and its own."""
+    return [*([slide.bounds[2:]] if slide.bounds else []), (slide.width, slide.height)]
+
+
+def _scanned_regions(slide: SlideInfo) -> list[tuple[int, int, int, int]]:
+    """OpenSlide lays these on one canvas, and Bio-Formats gives each as an image."""
+    import openslide
+
+    with suppress(openslide.OpenSlideError), openslide.OpenSlide(slide.file) as handle:
+        sides = ("x", "y", "width", "height")
+        starts = [key[:-1] for key in handle.properties if re.match(r"openslide.region.*\.x$", key)]
+        return [tuple(int(handle.properties[s + side]) for side in sides) for s in starts]  # type: ignore[misc]
+    return []
+
+
+def _transformed(annotations: Annotations, matrix: Array) -> Annotations:
+    if (matrix == np.eye(3)).all():
+        return annotations
+    return _moved(annotations, lambda points: mapped(points, matrix))
 
 
 def server_builder(slide: SlideInfo, path_map: Mapping[str, str] | None) -> dict[str, Any]:

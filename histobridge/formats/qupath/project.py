@@ -2,7 +2,9 @@
 
 import json
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -22,7 +24,7 @@ from histobridge.geometry import Geometries, polygon_parts
 from histobridge.slides.info import SlideInfo
 from histobridge.support.arrays import Array
 from histobridge.support.files import StrPath, files_in, write_bytes
-from histobridge.support.text import read_utf8
+from histobridge.support.text import counted, read_utf8
 
 PROJECT_NAME = "project.qpproj"
 PREDICTIONS_FILE = "histobridge-predictions.bin"
@@ -43,6 +45,14 @@ class _Document(msgspec.Struct):
     uri: str | None = None
 
 
+class _Counts(msgspec.Struct):
+    nObjects: int = 1  # with the root of the hierarchy
+
+
+class _Summary(msgspec.Struct):
+    hierarchy: _Counts
+
+
 class _Classes(msgspec.Struct):
     pathClasses: list[dict[str, Any]] | None = None
 
@@ -54,15 +64,22 @@ class ProjectEntry:
     project: Path
     entry_id: int
     name: str
-    slide_path: Path | None
+    slide_file: Path | None
     """None when the slide was not found or is on a server."""
     metadata: dict[str, str] = field(hash=False)
     view: ImageView
     colors: Mapping[str, Color] = field(default_factory=dict, repr=False, hash=False)
 
+    @cached_property
+    def slide_path(self) -> Path | None:
+        """`slide_file`, ending in #N where that holds several scenes."""
+        return self.slide_file
+
     @property
     def uri(self) -> str:
-        return self.view.uri
+        """It ends in #N where the entry shows a later image of the file than the first."""
+        uri, series = self.view.uri, self.view.series
+        return f"{uri}#{series}" if series and "#" not in uri else uri
 
     @property
     def linked_path(self) -> Path:
@@ -83,18 +100,31 @@ class ProjectEntry:
         """False for an image that was never saved, which has no objects."""
         return has_data(self.data_file)
 
+    @property
+    def was_saved(self) -> bool:
+        """Like `has_data`, but also true where the saved objects have gone, which `read` names."""
+        return self.has_data or self._listed_objects() > 0
+
+    def _listed_objects(self) -> int:
+        """How many QuPath last saved, by its own summary."""
+        with suppress(OSError, msgspec.DecodeError):
+            summary = self.data_file.with_name("summary.json").read_bytes()
+            return msgspec.json.decode(summary, type=_Summary).hierarchy.nObjects - 1
+        return 0
+
     def read(
         self, slide: StrPath | SlideInfo | None = None, *, class_from: str = "auto"
     ) -> Annotations:
         """The objects in pixels of the whole slide. Only `slide` can undo the bounds offset."""
         check_class_source(class_from)
         slide = as_slide_info(slide)
-        if self.data_file.exists():
-            objects, _ = read_qpdata(self.data_file)
-        elif (backup := self.data_file.with_name(_BACKUP)).exists():
-            objects = read_qpdata(backup)[0].with_notes("Read the backup of a cut-off save.")
-        else:
+        if not self.has_data:
+            if (listed := self._listed_objects()) > 0:
+                cause = f"it is missing, though QuPath saved {counted(listed, 'object')} in it"
+                fix = "Put it back, or delete summary.json beside it to go on without them"
+                raise InputError(self.data_file, cause, fix)
             return Annotations.of(mpp=self.mpp)
+        objects = _last_whole_save(self.data_file)
         objects, used = _with_noted_predictions(self.data_file, objects), set(objects.classes)
         # QuPath lists classes that nobody chose, so only those in use count as declared.
         colors = {**self.colors, **objects.colors, **self.colors}
@@ -155,6 +185,18 @@ def data_file(project: Path, entry_id: int) -> Path:
 
 def has_data(data_file: Path) -> bool:
     return data_file.exists() or data_file.with_name(_BACKUP).exists()
+
+
+def _last_whole_save(data_file: Path) -> Annotations:
+    """QuPath too opens the backup when the data file is missing or cut short."""
+    try:
+        if data_file.exists():
+            return read_qpdata(data_file)[0]
+    except InputError:
+        if not data_file.with_name(_BACKUP).exists():
+            raise
+    objects, _ = read_qpdata(data_file.with_name(_BACKUP))
+    return objects.with_notes("Read the backup of a cut-off save.")
 
 
 def note_predictions(data_file: Path, objects: Annotations) -> None:

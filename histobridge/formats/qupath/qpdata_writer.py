@@ -2,6 +2,7 @@
 
 import json
 import math
+import re
 import struct
 from collections import defaultdict
 from pathlib import Path
@@ -15,6 +16,8 @@ from histobridge.classes import argb, class_parts, packed
 from histobridge.formats.marks import stored_metadata
 from histobridge.formats.qupath import schemas
 from histobridge.formats.qupath.java import BYTES, FLOATS, OBJECTS, JavaWriter, short_text
+from histobridge.roles import Role, roles_of
+from histobridge.support.arrays import Array
 from histobridge.support.files import atomic_output
 from histobridge.support.text import sentences
 
@@ -25,6 +28,10 @@ _VERTEX_ROIS = {
     "MultiPoint": schemas.POINTS,
 }
 
+_AREA = "Area µm^2"
+# QuPath computes these for annotations, and hides a stored measurement of the same name.
+_COMPUTED = re.compile(r"Area (µm|px)\^2|(Perimeter|Length|Centroid [XY]) (µm|px)|Num points")
+
 
 def write_qpdata(annotations: Annotations, builder: dict[str, Any], path: Path) -> list[str]:
     """Write objects that are already in QuPath's frame, and return what could not be kept."""
@@ -32,7 +39,7 @@ def write_qpdata(annotations: Annotations, builder: dict[str, Any], path: Path) 
         out = JavaWriter(file)
         out.block(short_text("Data file version 3"))
         out.text(json.dumps({"dataVersion": 3, "server": builder}))
-        out.constant(schemas.IMAGE_TYPE, "UNSET")
+        out.constant(schemas.IMAGE_TYPE, _image_type(builder))
         out.begin(schemas.HIERARCHY)
         _Hierarchy(out, annotations).write_root()
         out.text("EOF")
@@ -40,10 +47,38 @@ def write_qpdata(annotations: Annotations, builder: dict[str, Any], path: Path) 
     return sentences({"Wrote {} as annotations, since their grid is not kept.": cores}, "TMA core")
 
 
+def _image_type(builder: dict[str, Any]) -> str:
+    """Without one QuPath asks. It drops every object if a brightfield image lacks three channels.
+
+    Which stains a slide has is not known, and QuPath adds its default ones itself.
+    """
+    channels = (builder.get("metadata") or {}).get("channels", ())
+    is_czi = builder.get("uri", "").lower().endswith(".czi")  # OpenSlide reads only those in colour
+    return "BRIGHTFIELD_OTHER" if len(channels) == 3 or is_czi else "OTHER"
+
+
+def _without_computed(objects: Annotations) -> dict[str, Array]:
+    """An area that QuPath will show anyway is left out, and any other namesake is renamed."""
+    columns, is_annotation = dict(objects.measurements), objects.kinds == "annotation"
+    for name in filter(_COMPUTED.fullmatch, objects.measurements):
+        values = np.where(is_annotation, columns[name], np.nan)
+        columns[name] = np.where(is_annotation, np.nan, columns[name])
+        if name == _AREA and objects.mpp:
+            shown = shapely.area(objects.geometries) * objects.mpp**2
+            values[np.isclose(values, shown, rtol=0.01, atol=0.01)] = np.nan
+        stored = f"{name} (stored)"
+        columns[stored] = np.where(np.isnan(values), columns.get(stored, np.nan), values)
+    return columns
+
+
 class _Hierarchy:
     def __init__(self, out: JavaWriter, annotations: Annotations) -> None:
         self.out, self.objects = out, annotations
         self.metadata = stored_metadata(annotations)
+        self.measurements = _without_computed(annotations)
+        # QuPath's brush, used inside an unlocked region, would edit the region.
+        is_region = np.isin(roles_of(annotations), (Role.REGION, Role.REVIEWED))
+        self.locked = annotations.locked | (is_region & (annotations.kinds == "annotation"))
         self.children = defaultdict(list)
         for row, parent in enumerate(_shallow(annotations.parents).tolist()):
             self.children[parent].append(row)
@@ -74,7 +109,7 @@ class _Hierarchy:
         self._write_metadata(row)
         self._write_measurements(row, compact=kind != "annotation")
         self._write_children(row)
-        out.boolean(bool(objects.locked[row]))
+        out.boolean(bool(self.locked[row]))
         self._write_class(class_parts(objects.classes[row]), objects.classes[row])
         self._write_roi(objects.geometries[row], objects.shapes[row], plane)
         out.block(struct.pack(">d", math.nan))  # the class's probability
@@ -98,7 +133,7 @@ class _Hierarchy:
 
     def _write_measurements(self, row: int, compact: bool) -> None:
         out = self.out
-        columns = self.objects.measurements.items()
+        columns = self.measurements.items()
         values = {name: column[row] for name, column in columns if not math.isnan(column[row])}
         if not values:
             out.null()
