@@ -33,6 +33,7 @@ def segment_command(
     ] = None,
     path_map: options.PathMap = None,
     roi: options.Roi = None,
+    series: options.Series = None,
     slide_mpp: options.SlideMpp = None,
     keep_glass: Annotated[bool, Option("--keep-glass", help="Segment the glass too.")] = False,
     sections: Annotated[
@@ -68,6 +69,7 @@ def segment_command(
         exports=export or (),
         into=into,
         roi=roi,
+        series=series,
         slide_mpp=slide_mpp,
         cleanup=cleanup,
         keep_glass=keep_glass,

@@ -68,6 +68,7 @@ def segment(
     exports: Iterable[str] = (),
     into: StrPath | None = None,
     roi: StrPath | Annotations | None = None,
+    series: int | None = None,
     slide_mpp: float | None = None,
     cleanup: CleanupRequest | Cleanup | str | None = None,
     keep_glass: bool = False,
@@ -82,8 +83,9 @@ def segment(
     scheduler: str | None = None,
     force: bool = False,
 ) -> SegmentResult:
-    """Segment slides, or folders of them, into the results folder `out`.
+    """Segment slides, or all under folders, into the results folder `out`.
 
+    Each scene of a file is a slide, unless `series` picks one.
     `exports` are 'qupath', 'imagescope' and 'mask'. `into` is a project, an XML file or a folder
     of them that gets the objects too. `roi` is a class, regions, or a file or folder of them.
     A second call adds to `out` and skips what is finished, unless `force` is given. A slide that
@@ -95,7 +97,7 @@ def segment(
     slides, slide_mpp = with_given_mpp(slides, slide_mpp)
     check_given_mpp(slide_mpp)
     model = load_model(model)
-    card, paths, out = model.card, find_slides(slides), Path(out)
+    card, paths, out = model.card, find_slides(slides, series), Path(out)
     settings = Settings(
         cleanup=as_request(cleanup).groups(model.classes, card.cleanup),
         keep_glass=keep_glass or card.keep_glass,

@@ -1,7 +1,7 @@
 """What each slide of a `segment` command still needs, given what the results folder holds."""
 
 from collections import defaultdict
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
@@ -127,7 +127,7 @@ class Planner:
         if known and not self._force:
             given = given or remembered_mpp(known.mpp, known.mpp_source)
         size = info.calibration(given, file=drawn.mpp if drawn is not None else None)
-        info = replace(info, mpp=size.mpp)
+        info = info.with_mpp(size.mpp)
         region = self._region(info, drawn)
         outline = None if region is None else as_text(region)
         # Another scan that was at this path has been replaced, unless it has only moved.

@@ -1,12 +1,13 @@
 """The table of slide readers."""
 
 import errno
+import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
+import cachetools
 from PIL import Image
 
 from histobridge.errors import InputError
@@ -14,7 +15,7 @@ from histobridge.slides.kinds import refuse_unread
 from histobridge.slides.readers.image import DAMAGED_FIX, Level, StoredImage
 from histobridge.slides.readers.ome_zarr import is_zarr, list_zarr, open_zarr
 from histobridge.slides.readers.picture import list_picture, open_picture
-from histobridge.slides.readers.scenes import ImageSummary
+from histobridge.slides.readers.scenes import ImageSummary, version_of
 from histobridge.slides.readers.tiff import is_tiff, list_tiff, open_tiff
 from histobridge.slides.readers.vendor import is_vendor_slide, list_vendor_slide, open_vendor_slide
 from histobridge.support.files import require_file, split_series
@@ -48,13 +49,11 @@ def open_image(path: Path, *, labels: bool = False) -> StoredImage:
 
 def list_images(path: Path) -> list[ImageSummary]:
     """The scenes of a file, and the labels and the like that have a series number too."""
-    file = split_series(path)[0]
-    found = _existing(file).stat()
-    return _listed(file, found.st_ino, found.st_size, found.st_mtime_ns)
+    return _listed(_existing(split_series(path)[0]))
 
 
-@lru_cache(maxsize=4096)
-def _listed(file: Path, *_version: int) -> list[ImageSummary]:
+@cachetools.cached(cachetools.LRUCache(4096), key=version_of, lock=threading.Lock())
+def _listed(file: Path) -> list[ImageSummary]:
     with _reader_for(file, labels=False) as reader:
         return reader.list(file)
 

@@ -26,12 +26,11 @@ def is_zarr(path: Path) -> bool:
 
 
 def list_zarr(path: Path) -> list[ImageSummary]:
-    return summarised(_candidates(path))
+    return summarised(path, _candidates(path))
 
 
 def open_zarr(path: Path, series: int | None, _labels: bool) -> StoredImage:
-    candidates = _candidates(path)
-    return chosen(path, candidates, summarised(candidates), series)
+    return chosen(path, _candidates(path), series)
 
 
 def _candidates(path: Path) -> list[Candidate]:

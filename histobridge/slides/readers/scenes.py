@@ -1,13 +1,18 @@
 """Which of a file's images are scenes, and which are labels, overviews or smaller copies."""
 
+import math
 import re
-from collections.abc import Callable, Sequence
+import threading
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
+from itertools import islice, product, starmap
 from pathlib import Path
 from typing import NamedTuple
 
+import cachetools
 import numpy as np
+from PIL import Image
 
 from histobridge.errors import InputError
 from histobridge.raster.grid import Window
@@ -25,7 +30,9 @@ _SCENE_NAME = re.compile(r"(?i)scene|region|roi")
 _FINEST_OVERVIEW_UM, _LEAST_OVERVIEW_RATIO, _LONGEST_SIDE_PICTURE = 3, 4, 4096
 _LEAST_LEVEL_RATIO = 1.3
 _CELLS, _COMPARED_SIDE, _LEAST_CONTRAST = 8, 256, 8
-_PLACES = (0.5, 0.3, 0.7, 0.1, 0.9)
+# From the centre outwards, as fractions of each side.
+_PLACES = sorted(product((0.5, 0.2, 0.8, 0, 1), repeat=2), key=partial(math.dist, (0.5, 0.5)))
+_PLACES_COMPARED = 3
 
 
 class ImageSummary(NamedTuple):
@@ -64,7 +71,13 @@ class Candidate:
         return self.size[0] * self.size[1]
 
 
-def summarised(candidates: Sequence[Candidate]) -> list[ImageSummary]:
+def version_of(path: Path, *_: object) -> tuple[object, ...]:
+    found = path.stat()
+    return path.absolute(), found.st_ino, found.st_size, found.st_mtime_ns, found.st_ctime_ns
+
+
+@cachetools.cached(cachetools.LRUCache(4096), key=version_of, lock=threading.Lock())
+def summarised(path: Path, candidates: Sequence[Candidate]) -> list[ImageSummary]:
     """In the order given. At least one is a scene."""
     kinds = {each.series: _named_kind(each) for each in candidates}
     by_size = sorted(candidates, key=lambda each: -each.area)
@@ -95,11 +108,9 @@ def largest_scene(images: Sequence[ImageSummary]) -> ImageSummary:
     return max(images, key=lambda each: (each.is_scene, each.width * each.height))
 
 
-def chosen(
-    path: Path, candidates: Sequence[Candidate], images: Sequence[ImageSummary], series: int | None
-) -> StoredImage:
+def chosen(path: Path, candidates: Sequence[Candidate], series: int | None) -> StoredImage:
     """That series, or the largest scene, with its reduced copies as levels."""
-    by_series = {each.series: each for each in candidates}
+    images, by_series = summarised(path, candidates), {each.series: each for each in candidates}
     series = largest_scene(images).series if series is None else series
     check_series(path, series, images)
     image, full = by_series[series].image, by_series[series].size
@@ -146,47 +157,47 @@ def _is_copy(small: Candidate, pyramid: Sequence[Candidate]) -> bool:
     """Converters store levels as images of their own, often with the full one's pixel size."""
     top, above = pyramid[0], pyramid[-1]
     ratio = max(top.size) / max(small.size)
-    misfit = max(abs(side / ratio - less) for side, less in zip(top.size, small.size, strict=True))
-    if misfit > 2 or max(above.size) / max(small.size) < (
-        1 if small.is_reduced else _LEAST_LEVEL_RATIO
-    ):
+    if np.abs(np.divide(top.size, ratio) - small.size).max() > 2:
         return False
     if small.is_reduced:
         return True
+    if max(above.size) < _LEAST_LEVEL_RATIO * max(small.size):
+        return False
     if _SCENE_NAME.search(small.name) and not small.name.startswith(top.name or "\0"):
         return False
     try:
         levels = [TrueColors(each.image).of(each.image.levels[0]) for each in (above, small)]
-        return _show_the_same(*levels)
+        return all(starmap(_look_alike, islice(_telling_places(*levels), _PLACES_COMPARED)))
     except InputError:
         return True  # opening it names the cause, once
 
 
-def _show_the_same(large: Level, small: Level) -> bool:
-    """By the first of several places that has any contrast."""
-    import cv2
-
-    ratio = np.divide((large.width, large.height), (small.width, small.height))
-    side = max(round(_COMPARED_SIDE / ratio[0]), 2 * _CELLS)
-    size = np.minimum(side, (small.width, small.height))
+def _telling_places(large: Level, small: Level) -> Iterator[tuple[Array, Array]]:
+    """The same place of both in grey, at the small one's scale, wherever there is contrast."""
+    full, less = np.array([(large.width, large.height), (small.width, small.height)])
+    size = np.minimum(max(_COMPARED_SIDE * less[0] // full[0], 2 * _CELLS), less)
     white, cache = np.full(3, 255, np.uint8), TileCache(16)
 
-    def grey(level: Level, window: Window, shape: Array) -> Array:
-        pixels = level.read(window.intersection(level.window), white, cache)
-        green = np.ascontiguousarray(pixels[..., 1], np.float32)
-        return cv2.resize(green, tuple(shape.tolist()), interpolation=cv2.INTER_AREA)
+    def grey(level: Level, bounds: Array) -> Array:
+        pixels = level.read(Window.around(*bounds.round()), white, cache)
+        return _shrunk(pixels[..., 1], tuple(size.tolist()))
 
-    for place in ((x, y) for y in _PLACES for x in _PLACES):
-        corner = (np.multiply(place, (small.width, small.height) - size)).astype(int)
-        window = Window(*corner.tolist(), *size.tolist())
-        bounds = np.multiply(window.bounds, np.tile(ratio, 2)).round()
-        pair = grey(small, window, size), grey(large, Window.around(*bounds), size)
+    corners = (tuple(np.multiply(place, less - size).astype(int)) for place in _PLACES)
+    for corner in dict.fromkeys(corners):
+        bounds = np.concatenate([corner, corner + size])
+        pair = grey(large, bounds * np.tile(full / less, 2)), grey(small, bounds)
         if max(each.std() for each in pair) > _LEAST_CONTRAST:
-            coarse = [
-                cv2.resize(each, (_CELLS,) * 2, interpolation=cv2.INTER_AREA) for each in pair
-            ]
-            # Taking every nth pixel, as some writers do, keeps the noise that averaging removes.
-            noise = 3 * pair[0].std() * _CELLS / np.sqrt(size.prod())
-            allowed = 4 + noise + max(each.std() for each in coarse) / 3
-            return bool(np.abs(coarse[0] - coarse[1]).mean() < allowed)
-    return True
+            yield pair
+
+
+def _look_alike(first: Array, second: Array) -> bool:
+    """Levels are shrunk in many ways, so fine texture may differ by as much as it has itself."""
+    texture = max(np.abs(np.diff(each)).mean() for each in (first, second))
+    coarse = _shrunk(first, (_CELLS, _CELLS)) - _shrunk(second, (_CELLS, _CELLS))
+    shared = ((first - first.mean()) * (second - second.mean())).mean()
+    return bool(np.abs(coarse).mean() < 2 + texture and shared > first.std() * second.std() / 12)
+
+
+def _shrunk(pixels: Array, size: Size) -> Array:
+    image = Image.fromarray(np.ascontiguousarray(pixels, np.float32))
+    return np.asarray(image.resize(size, Image.Resampling.BOX))

@@ -32,14 +32,14 @@ def is_tiff(path: Path) -> bool:
 
 def list_tiff(path: Path) -> list[ImageSummary]:
     with _opened(path) as (tiff, candidates), tiff:
-        return summarised(candidates)
+        return summarised(path, candidates)
 
 
 def open_tiff(path: Path, series: int | None, labels: bool) -> StoredImage:
     with _opened(path, labels) as (tiff, candidates):
-        if labels:  # only the full resolution is read, so nothing need be compared
-            candidates = [max(candidates, key=lambda each: each.area)]
-        return replace(chosen(path, candidates, summarised(candidates), series), close=tiff.close)
+        if labels and series is None:  # only the full resolution is read
+            return replace(max(candidates, key=lambda each: each.area).image, close=tiff.close)
+        return replace(chosen(path, candidates, series), close=tiff.close)
 
 
 class _BrokenPages(logging.Handler):
