@@ -22,7 +22,7 @@ def test_an_archive_is_searched_and_namesakes_stay_apart(segmented, tmp_path):
     archive = tmp_path / "archive"
     for seed, case in enumerate(("2019/case-1", "2019/case-2", "2020")):
         write_slide(archive / case / "HE.tif", squares(seed=seed), 2)
-    touch(archive, "2019/case-1/logs/HE.tif.parcel", "notes.docx")
+    touch(archive, "2019/case-1/logs/download.parcel", "notes.docx")
     flags = "--export", "qupath", "--export", "mask"
     outcome, areas = segmented(archive, *flags, out=archive / "results")
     assert outcome.status == 0 and len(areas) == 3
@@ -36,7 +36,9 @@ def test_what_is_no_slide_is_passed_over(tmp_path):
     """B7"""
     slides = touch(tmp_path, "a.mrxs", "b.vsi", "c.svs", "d.vms", "images/e.png", "p/f.svs")
     touch(tmp_path, "a/Data0000.jpg", "_b_/stack1/x.tif", "c_label.jpg", "d(1,0).jpg", "d_map2.jpg")
-    touch(tmp_path, "masks/e.png", "images/e_mask.png", "p/project.qpproj", "p/data/1/thumbnail.jpg")
+    touch(
+        tmp_path, "masks/e.png", "images/e_mask.png", "p/project.qpproj", "p/data/1/thumbnail.jpg"
+    )
     touch(tmp_path, ".trash/g.svs", "@eaDir/c.svs/SYNOPHOTO.jpg", "study/previews/c.jpg")
     (tmp_path / "study/study.json").write_text('{"format_version": 2}')
     (tmp_path / "images/study.json").write_text('{"StudyInstanceUID": "1.2"}')
@@ -46,7 +48,12 @@ def test_what_is_no_slide_is_passed_over(tmp_path):
 
 def test_a_png_beside_a_jpeg_is_its_mask_only_if_it_looks_like_one(tmp_path):
     noise = np.random.default_rng(0).integers(0, 256, (64, 64, 3), np.uint8)
-    for name, pixels in {"a.jpg": stained(), "a.png": noise[..., 0] // 100, "b.jpg": stained(), "b.png": noise}.items():
+    for name, pixels in {
+        "a.jpg": stained(),
+        "a.png": noise[..., 0] // 100,
+        "b.jpg": stained(),
+        "b.png": noise,
+    }.items():
         Image.fromarray(pixels).save(tmp_path / name)
     assert [each.name for each in find_slides(tmp_path)] == ["a.jpg", "b.jpg", "b.png"]
 

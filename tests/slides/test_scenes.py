@@ -15,7 +15,9 @@ def write_images(path, *images):
     with tifffile.TiffWriter(path, ome=True) as tiff:
         for name, pixels, mpp in images:
             sizes = {"PhysicalSizeX": mpp, "PhysicalSizeY": mpp} if mpp else {}
-            tiff.write(pixels, tile=(64, 64), metadata={**sizes, **({"Name": name} if name else {})})
+            tiff.write(
+                pixels, tile=(64, 64), metadata={**sizes, **({"Name": name} if name else {})}
+            )
     return path
 
 
@@ -23,7 +25,7 @@ def write_images(path, *images):
 def scan(tmp_path):
     """A black label, which the model would find, and two scenes at different sizes."""
     label = ("label", np.zeros((400, 400, 3), np.uint8), 2)
-    scenes = ("left", squares(), 2), ("right", squares(400, 300, seed=1), 1)
+    scenes = ("left", squares(), 2), ("right", squares(400, 300, seed=2), 1)
     return write_images(tmp_path / "scan.ome.tif", label, *scenes)
 
 
@@ -31,7 +33,7 @@ def test_each_scene_is_a_slide_with_its_own_size(segmented, scan, tmp_path):
     """B1"""
     outcome, areas = segmented(scan)
     expected = {"scan.series-1": [6400] * 2, "scan.series-2": [1600] * 2}
-    assert areas == {name: pytest.approx(each, rel=0.06) for name, each in expected.items()}
+    assert areas == {name: pytest.approx(each, rel=0.03) for name, each in expected.items()}
     assert "series 0, its label" in outcome.err
 
     before = snapshot(tmp_path / "out")

@@ -17,7 +17,9 @@ TYPES = {"t": "time", "c": "channel"}
 def write_image(group, pixels, mpp, version="0.4", axes="tczyx", unit="micrometer", **more):
     datasets = []
     for level in range(2):
-        values = pixels[:: 2**level, :: 2**level].transpose(["yxc".index(a) for a in axes if a in "yxc"])
+        values = pixels[:: 2**level, :: 2**level].transpose(
+            ["yxc".index(a) for a in axes if a in "yxc"]
+        )
         values = np.expand_dims(values, [at for at, a in enumerate(axes) if a in "tz"])
         chunks = [64 if a in "yx" else 1 for a in axes]
         shards = [2 * side for side in chunks] if version == "0.5" else None
@@ -42,7 +44,13 @@ def write_zarr(path, pixels, mpp=2, version="0.4", **options):
 
 @pytest.mark.parametrize(
     ("version", "axes", "dtype"),
-    [("0.2", "tczyx", "u1"), ("0.3", "cyx", "u1"), ("0.4", "tczyx", ">u2"), ("0.4", "yxc", "u1"), ("0.5", "cyx", "u2")],
+    [
+        ("0.2", "tczyx", "u1"),
+        ("0.3", "cyx", "u1"),
+        ("0.4", "tczyx", ">u2"),
+        ("0.4", "yxc", "u1"),
+        ("0.5", "cyx", "u2"),
+    ],
 )
 def test_every_version_gives_the_same_picture(tmp_path, version, axes, dtype):
     pixels = stained(600, 700)
@@ -71,7 +79,11 @@ def test_channels_go_by_what_the_viewer_is_told(tmp_path):
 def test_a_converted_scan_is_segmented_scene_by_scene(segmented, tmp_path):
     root = zarr.create_group(path := tmp_path / "slides/scan.ome.zarr", zarr_format=2)
     root.attrs["bioformats2raw.layout"] = 3
-    images = {"label": np.zeros((300, 300, 3), np.uint8), "20x_01": squares(), "20x_02": squares(seed=1)}
+    images = {
+        "label": np.zeros((300, 300, 3), np.uint8),
+        "20x_01": squares(),
+        "20x_02": squares(seed=1),
+    }
     for number, pixels in enumerate(images.values()):
         write_image(root.create_group(str(number)), pixels, 2)
     root.create_group("OME")
@@ -87,7 +99,9 @@ def test_a_converted_scan_is_segmented_scene_by_scene(segmented, tmp_path):
 
 
 def test_a_store_is_known_by_its_pixels(tmp_path):
-    first, same, other = (write_zarr(tmp_path / f"{n}.zarr", stained(seed=n // 2)) for n in range(3))
+    first, same, other = (
+        write_zarr(tmp_path / f"{n}.zarr", stained(seed=n // 2)) for n in range(3)
+    )
     (same / ".DS_Store").write_bytes(b"x")
     write_zarr(same / "labels", squares())
     assert fingerprint(first) == fingerprint(same) != fingerprint(other)

@@ -81,8 +81,6 @@ def _candidates(path: Path, tiff: Any, labels: bool) -> list[Candidate]:
     found = []
     for number, levels, element in _numbered(tiff, ome):
         page = levels[0].keyframe
-        if page.parent is not tiff:
-            continue  # the files of a set all describe the whole set
         size = (page.imagewidth, page.imagelength)
         sides = None if element is None else metadata.ome_pixel_sides(element)
         described = page.description.rpartition("\n")[2].split(" ")[0] if not tiff.is_ome else ""
@@ -112,11 +110,11 @@ def _numbered(tiff: Any, ome: Any) -> Iterator[tuple[int, list[Any], Any]]:
         pages = pages[:1] + [page for page in pages[1:] if page.is_tiled]
         yield 0, [tifffile.TiffPageSeries([p], p.shape, p.dtype, p.axes) for p in pages], None
     elif tiff.series[0].kind == "ome":
-        # tifffile leaves out images whose pixels it does not find.
-        elements = iter(enumerate(ome.iterfind("{*}Image")))
-        for series in tiff.series:
-            number, element = next(each for each in elements if _describes(each[1], series))
-            yield number, series.levels, element
+        # The files of a set all describe the whole set, and tifffile skips what is missing.
+        elements = (e for e in enumerate(ome.iterfind("{*}Image")) if _starts_in(e[1], ome, tiff))
+        for series in (each for each in tiff.series if each.keyframe.parent is tiff):
+            if found := next((each for each in elements if _describes(each[1], series)), None):
+                yield found[0], series.levels, found[1]
     else:
         pyramids = []
         for series in tiff.series:
@@ -130,6 +128,13 @@ def _numbered(tiff: Any, ome: Any) -> Iterator[tuple[int, list[Any], Any]]:
         for number, levels in enumerate(pyramids):
             fitting = [each for each in images if _has_size(each, levels[0].keyframe)]
             yield number, levels, fitting[0] if len(fitting) == 1 else None
+
+
+def _starts_in(element: Any, ome: Any, tiff: Any) -> bool:
+    file = element.find("{*}Pixels/{*}TiffData/{*}UUID")
+    if file is None or ome.get("UUID"):
+        return file is None or file.text == ome.get("UUID")
+    return file.get("FileName", "").lower() == tiff.filename.lower()
 
 
 def _describes(element: Any, series: Any) -> bool:
