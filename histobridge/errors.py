@@ -53,5 +53,9 @@ class OutputError(FileError):
     """A file cannot be written without harm."""
 
 
+class InUseError(OutputError):
+    """Another program holds a file open."""
+
+
 class Malformed(ValueError):
     """What a reader finds wrong with its data. `parsing` turns it into an InputError."""

@@ -3,17 +3,20 @@
 import gc
 import io
 import logging
+import os
 import signal
 import sys
 from collections.abc import Iterable
 from contextlib import redirect_stdout
 from importlib import import_module
-from typing import Annotated, TextIO, cast
+from typing import Annotated, Any, TextIO, cast
 
 import typer
 
 import histobridge
 from histobridge.errors import HistobridgeError, UsageError
+from histobridge.support import windows
+from histobridge.support.files import explained
 from histobridge.support.messages import AfterMessages, MessagePrinter
 
 # Each command with the module of this package that has its function, NAME_command.
@@ -72,7 +75,13 @@ def run(arguments: list[str]) -> int:
     log.setLevel(logging.INFO)
     try:
         try:
-            app = build_app([word for word in arguments[:1] if word in COMMANDS] or COMMANDS)
+            named = [word for word in arguments[:1] if word in COMMANDS]
+            app = build_app(named or COMMANDS)
+            if named and windows.IS_WINDOWS:
+                from histobridge.cli.shell import expanded
+
+                command = cast(Any, typer.main.get_command(app)).commands[named[0]]
+                arguments = [*named, *expanded(arguments[1:], command.params)]
             with redirect_stdout(cast(TextIO, AfterMessages(sys.stdout, printer))):
                 app(arguments, prog_name="histobridge")
         finally:
@@ -85,11 +94,7 @@ def run(arguments: list[str]) -> int:
         log.error("%s", error)
         return 2 if isinstance(error, UsageError) else 1
     except OSError as error:
-        log.error(
-            "%s: %s. Check the path, its permissions and the free space.",
-            error.filename or "a file operation failed",
-            error.strerror or error,
-        )
+        log.error("%s", explained(error))
         return 1
     finally:
         log.handlers = earlier
@@ -99,7 +104,9 @@ def run(arguments: list[str]) -> int:
 def main() -> None:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
-            stream.reconfigure(errors="replace")  # legacy Windows consoles lack many letters
+            # Windows would write a log file in a code page that lacks most letters.
+            is_chosen = stream.isatty() or os.environ.get("PYTHONIOENCODING")
+            stream.reconfigure(encoding=None if is_chosen else "utf-8", errors="replace")
     # A scheduler's SIGTERM unwinds like Ctrl-C, which removes partial files.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     # The collector would walk every module again and again while they load, and once more at exit.

@@ -95,6 +95,10 @@ class Results:
     def page(self, slide: SlideResult) -> Path:
         return self.folder / REPORT_FOLDER / f"slide-{slide.name}.html"
 
+    def review_files(self, slide: SlideResult) -> list[Path]:
+        """Those that a review of the slide may write or remove."""
+        return [self.corrected_file(slide), self.accepted_file(slide), self.page(slide)]
+
     def slide_path(self, slide: SlideResult) -> Path:
         return resolved_path(slide.path, self.folder)
 

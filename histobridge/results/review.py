@@ -6,7 +6,7 @@ A missing file is never evidence: it neither undoes a review nor lets a slide be
 import logging
 import os
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from copy import deepcopy
 from dataclasses import dataclass, field, replace
 from pathlib import Path, PureWindowsPath
@@ -34,8 +34,9 @@ from histobridge.slides.slide import open_slide, slide_info
 from histobridge.slides.tissue import find_tissue
 from histobridge.study.editor import ImportResult, editing
 from histobridge.study.layers import review_layer
-from histobridge.study.manifest import MANIFEST, ReviewLayer
+from histobridge.study.manifest import MANIFEST, ReviewLayer, open_study
 from histobridge.support.files import StrPath, as_paths, real_path, set_aside
+from histobridge.support.in_use import check_free, remove
 from histobridge.support.locking import exclusive
 from histobridge.support.progress import track
 from histobridge.support.records import resolved_path, stored_path
@@ -80,6 +81,10 @@ def review(
         exclusive(open_results(folder).folder),
         Ledger(results := open_results(folder), path_map) as ledger,
     ):
+        if not results.finished:
+            fix = "Run `histobridge segment` again"
+            raise InputError(folder, "it holds no finished slide", fix)
+        check_free(_replaced_by_review(results, into))
         result, locator = ReviewResult(results), SlideLocator(slides)
         reviewer = _Reviewer(ledger, locator)
         withdrawn = reviewer.named(withdraw, "withdraw")
@@ -107,6 +112,17 @@ def review(
             result.imported = studies.update(Path(into), layers, patients, patient_pattern)
         studies.update_others(into)
     return result
+
+
+def _replaced_by_review(results: Results, into: StrPath | None) -> Iterator[Path]:
+    for slide in results.finished:
+        yield from results.review_files(slide)
+    if into is not None and Path(into, MANIFEST).exists():
+        study, own = open_study(into), {slide.fingerprint for slide in results.finished}
+        yield study.folder / MANIFEST
+        for entry in (each for each in study.slides if each.fingerprint in own):
+            yield from (study.mask_path(entry), study.preview_path(entry))
+            yield from (study.annotations_path(entry), *study.layer_paths(entry))
 
 
 class _Reviewer:
@@ -193,7 +209,7 @@ class _Reviewer:
         if not slide.review:
             set_aside(results.corrected_file(slide))
         if not is_accepted:
-            results.accepted_file(slide).unlink(missing_ok=True)
+            remove(results.accepted_file(slide))
         return layer
 
     def _summary(

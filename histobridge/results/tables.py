@@ -1,5 +1,6 @@
 """What a results folder says about all its slides together: two tables and the report."""
 
+import logging
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from itertools import chain
@@ -10,7 +11,7 @@ import shapely
 
 from histobridge.annotations import Annotations
 from histobridge.classes import UNCLASSIFIED_LABEL
-from histobridge.errors import UsageError
+from histobridge.errors import InUseError, UsageError
 from histobridge.formats.marks import review_verdicts
 from histobridge.objects.measure import AREA, CONFIDENCE, DIAMETER, SOLIDITY
 from histobridge.results.folder import OBJECT_TABLE, SLIDE_TABLE
@@ -30,6 +31,8 @@ _MEASURES = {
 }
 _HEADER = ("slide", "id", "class", "section", "x", "y", *_MEASURES, "review")
 
+log = logging.getLogger(__name__)
+
 
 def write_summaries(
     ledger: Ledger,
@@ -38,12 +41,31 @@ def write_summaries(
     in_memory: Mapping[str, Annotations] = {},
 ) -> Path | None:
     """With a `locator` for its pictures, the report is written too, and its index returned."""
+    try:
+        return _write_summaries(ledger, scoring, locator, in_memory)
+    except InUseError as error:  # opened while the command ran
+        fix = "The slides' results are saved. Close it, and run again, without `force`"
+        raise InUseError(error.path, error.cause, fix) from error
+
+
+def _write_summaries(
+    ledger: Ledger,
+    scoring: Scoring | None,
+    locator: SlideLocator | None,
+    in_memory: Mapping[str, Annotations],
+) -> Path | None:
     ledger.commit()
+    ledger.check_free()  # both tables, so that they stay in step
     results, mistake = ledger.results, None
     try:
         results.record.scoring = results.scoring_after(scoring)
     except UsageError as error:  # the tables must not fall behind what has been recorded
         mistake = error
+    finished = {slide.key for slide in results.finished}
+    for slide in results.record.slides:
+        if slide.fingerprint and slide.key not in finished:
+            said = "%s: its results are not whole, so the tables leave it out. Segment it again."
+            log.warning(said, slide.name)
     report = None
     if locator:
         from histobridge.results.report import Report

@@ -12,13 +12,17 @@ from contextlib import contextmanager, suppress
 from itertools import count
 from pathlib import Path
 
-from histobridge.errors import InputError, OutputError
+from histobridge.errors import FileError, InputError, InUseError, OutputError
+from histobridge.support import windows
+from histobridge.support.in_use import check_free, in_use, is_refusal, patiently, remove, replace
 
 StrPath = str | os.PathLike[str]
 
 MASK_ENDING = ".mask.ome.tif"
 LOCK_NAME = ".lock"
 _PARTIAL = ".partial-"
+# A staged file keeps this much of its name's end, which tells its format.
+_STAGED_NAME = 24
 # Only after a suffix that is known, since the name in a.v2.zip is a.v2.
 _COMPRESSED = re.compile(r"(\.(?:geojson|json|xml|ndpa|zarr))\.(?:gz|gzip|zip|bz2|xz)$", re.I)
 
@@ -36,6 +40,7 @@ def require_file(path: StrPath) -> Path:
     if path.is_dir():
         raise InputError(path, "this is a folder", "Give a file")
     if not path.exists():
+        windows.check_length(path, kind=InputError)
         cause = "this link leads nowhere" if path.is_symlink() else "no such file"
         raise InputError(path, cause, "Check the path")
     if not os.access(path, os.R_OK):
@@ -89,7 +94,7 @@ def files_in(folder: Path, suffixes: Iterable[str]) -> list[Path]:
 
 
 def digest(path: Path) -> str:
-    with path.open("rb") as file:
+    with patiently(path, lambda: path.open("rb")) as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
@@ -101,8 +106,11 @@ def is_vacant(path: Path) -> bool:
 
 
 def check_output(path: StrPath, *, force: bool, inputs: Iterable[StrPath] = ()) -> Path:
-    """Call before the work starts: refuses to replace an input, or anything without `force`."""
-    path = Path(path)
+    """Call before the work starts: refuses to replace an input, or anything without `force`.
+
+    Also refused is what could not be written later: a file in use, or a path that Windows forbids.
+    """
+    _check_writable(path := Path(path))
     if is_vacant(path):
         return path
     for source in inputs:
@@ -110,7 +118,13 @@ def check_output(path: StrPath, *, force: bool, inputs: Iterable[StrPath] = ()) 
             raise OutputError(path, "writing here would replace an input", "Choose another output")
     if not force:
         raise OutputError(path, "it already exists", "Choose another output, or pass `force=True`")
+    check_free([real_path(path)])
     return path
+
+
+def _check_writable(path: Path) -> None:
+    staged = len(_PARTIAL) + 14 + max(min(len(path.name), _STAGED_NAME), 12)
+    windows.check_path(path, spare=max(staged - len(path.name), 0))
 
 
 def backup_path(path: Path) -> Path:
@@ -132,7 +146,8 @@ def set_aside(path: Path) -> None:
 
 
 def _keep_as_backup(content: Path, path: Path) -> None:
-    name = content.rename(backup_path(path)).name
+    windows.check_length(backup := backup_path(path))
+    name = patiently(path, lambda: content.rename(backup)).name
     # With its folder and ending, so that a backup that the line does not name can still be found.
     several = f"kept the earlier ones as {path.with_name('NAME' + name.removeprefix(path.name))}"
     log.warning("Kept the earlier %s as %s", path, name, extra={"for_several": several})
@@ -146,21 +161,26 @@ def atomic_output(path: Path, *, backup: bool = False) -> Iterator[Path]:
     it is kept under another name, unless the new file is the same. A folder is always kept,
     since people save their own files in folders.
     """
+    if any(part.startswith(_PARTIAL) for part in path.parts):  # staged already, by the caller
+        path.parent.mkdir(parents=True, exist_ok=True)
+        yield path
+        _flush(path)
+        return
+    _check_writable(path)
     target = real_path(path)
     leftovers = target.with_name(f"{_PARTIAL}{zlib.crc32(os.fsencode(target.name)):08x}")
     # Not tempfile, which ignores the umask and would lock colleagues out on a shared drive.
-    staging = leftovers / os.urandom(4).hex()
+    staging = leftovers / os.urandom(2).hex()
     try:
         with _naming(path):
-            shutil.rmtree(leftovers, ignore_errors=True)
+            remove_tree(leftovers)
             staging.mkdir(parents=True)
-            yield (partial := staging / path.name)
-            if partial.is_file():
-                _flush(partial)
+            yield (partial := staging / path.name[-_STAGED_NAME:])
+            _flush(partial)
             _make_room(target, partial, backup)
-            partial.replace(target)
+            replace(partial, target)
     finally:
-        shutil.rmtree(staging, ignore_errors=True)
+        remove_tree(staging)
         with suppress(OSError):
             leftovers.rmdir()
 
@@ -174,11 +194,38 @@ def _naming(path: Path) -> Iterator[None]:
         if error.errno and (not error.filename or _PARTIAL in os.fsdecode(error.filename)):
             raise OSError(error.errno, error.strerror, str(path)) from error
         raise
+    except InUseError as error:
+        raise (in_use(path) if _PARTIAL in os.fspath(error.path) else error) from error.__cause__
+
+
+def explained(error: OSError) -> FileError:
+    """The system's error as one line, with what to do about it."""
+    if isinstance(error.filename, str | os.PathLike):
+        path = Path(error.filename)
+        if os.path.isfile(path) and is_refusal(error, path):  # noqa: PTH113 (never raises)
+            return in_use(path)
+        try:
+            windows.check_path(path)
+        except OutputError as refusal:
+            return refusal
+    fix = "Check the path, its permissions and the free space"
+    return FileError(error.filename or "a file operation failed", error.strerror or str(error), fix)
 
 
 def _flush(path: Path) -> None:
-    with path.open("r+b") as file:
-        os.fsync(file.fileno())
+    if path.is_file():
+        with patiently(path, lambda: path.open("r+b")) as file:
+            os.fsync(file.fileno())
+
+
+def remove_tree(folder: Path) -> None:
+    """As far as possible. What stays is swept up by a later run."""
+    shutil.rmtree(folder, ignore_errors=True)
+    if windows.IS_WINDOWS and os.path.isdir(folder):  # noqa: PTH112 (never raises)
+        with suppress(OSError, InUseError):
+            for file in filter(Path.is_file, folder.rglob("*")):
+                remove(file)
+        shutil.rmtree(folder, ignore_errors=True)
 
 
 def _make_room(path: Path, partial: Path, backup: bool) -> None:
@@ -188,7 +235,8 @@ def _make_room(path: Path, partial: Path, backup: bool) -> None:
         set_aside(path)
     elif path.exists():
         shutil.copymode(path, partial)
-        if backup and not filecmp.cmp(path, partial, shallow=False):
+        if backup and not patiently(path, lambda: filecmp.cmp(path, partial, shallow=False)):
+            check_free([path])  # or each refused attempt would leave another backup
             copy = shutil.copyfile(path, partial.with_name(".backup"))
             _flush(copy)
             shutil.copystat(path, copy)
@@ -201,7 +249,7 @@ def write_bytes(path: Path, data: bytes, *, backup: bool = False) -> None:
 
 
 def append_line(path: Path, line: bytes) -> None:
-    with _naming(path), path.open("ab") as file:
+    with _naming(path), patiently(path, lambda: path.open("ab")) as file:
         file.write(line + b"\n")
         file.flush()
         os.fsync(file.fileno())
@@ -216,4 +264,4 @@ def sweep_partial_files(folder: Path) -> None:
     """Remove files that a killed run left. A staged folder may be a training that still runs."""
     for staging in (*folder.glob(f"{_PARTIAL}*"), *folder.glob(f"*/{_PARTIAL}*")):
         if all(p.is_file() or p.name.startswith(_PARTIAL) for p in staging.glob("*/*")):
-            shutil.rmtree(staging, ignore_errors=True)
+            remove_tree(staging)

@@ -9,7 +9,9 @@ from pathlib import Path
 from urllib.parse import quote, unquote
 
 from histobridge.errors import OutputError
+from histobridge.support import windows
 from histobridge.support.files import LOCK_NAME, is_vacant, sweep_partial_files
+from histobridge.support.in_use import remove
 
 _CLAIM = f"{LOCK_NAME}-by-"
 _SECONDS_BETWEEN_TOUCHES, _SECONDS_UNTIL_STALE = 10, 120
@@ -20,6 +22,7 @@ def exclusive(folder: Path) -> Iterator[None]:
     """Raises if another run has the folder. The system frees the lock if the process is killed."""
     from filelock import FileLock, Timeout
 
+    windows.check_path(folder, spare=windows.AROUND_A_NAME + windows.SHORTEST_NAME)
     is_new = not folder.exists()
     lock = FileLock(folder / LOCK_NAME, timeout=0)
     try:
@@ -65,4 +68,4 @@ def _claim(folder: Path) -> Iterator[None]:
     finally:
         finished.set()
         toucher.join()
-        own.unlink(missing_ok=True)
+        remove(own)

@@ -5,7 +5,7 @@ import signal
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass, field
 from itertools import count
 from pathlib import Path
@@ -16,7 +16,7 @@ import torch
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import save
 
-from histobridge.errors import InputError
+from histobridge.errors import InputError, InUseError
 from histobridge.models.card import NetworkCard
 from histobridge.models.networks import Network
 from histobridge.support.files import write_bytes
@@ -167,7 +167,8 @@ class Loop(Generic[Result]):
                     self._learner.was_asked_to_stop = bool(is_asked)
                     return
                 if now - saved > _SECONDS_BETWEEN_CHECKPOINTS:
-                    self._save(stepper.optimiser)
+                    with suppress(InUseError):  # as by a backup program; the next one will do
+                        self._save(stepper.optimiser)
                     saved = now
 
     def _check(self) -> None:

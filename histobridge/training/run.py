@@ -18,6 +18,7 @@ from histobridge.models.runtimes import choose_device
 from histobridge.raster.tiles import TileCache
 from histobridge.study.manifest import Study, open_study
 from histobridge.support.files import StrPath, atomic_output, check_output, is_vacant, real_path
+from histobridge.support.in_use import patiently
 from histobridge.support.locking import exclusive
 from histobridge.training.patches import SlideReader, choose_corrections
 from histobridge.training.plan import plan_training
@@ -150,13 +151,15 @@ def fit_model(
                     (folder / p.name).exists() for p in out.iterdir()
                 ):
                     shutil.rmtree(checkpoints / "interim", ignore_errors=True)
-                    real_path(out).rename(checkpoints / "interim")
+                    patiently(out, lambda: real_path(out).rename(checkpoints / "interim"))
             for each in checkpoints.parent.glob("*/") if trained.is_finished else ():
                 shutil.rmtree(each, ignore_errors=True)
             try:
                 validator.write_overlays(best, name)
             except OSError as error:  # the study may be on a read-only share
                 log.warning("No overlays were written to %s: %s.", study.folder, error.strerror)
+            except OutputError as error:
+                log.warning("Not all overlays were written. %s: %s.", error.path, error.cause)
         if not trained.is_finished:
             log.info("Wrote %s, the best model so far.", out)
             raise KeyboardInterrupt

@@ -31,6 +31,8 @@ def states_when_killed(cohort, command, monkeypatch):
 
     def copying(call):
         def copy_first(*arguments):
+            if arguments[1:] == arguments[:1]:  # only a look whether the file is in use
+                return call(*arguments)
             place = cohort.home.with_name(f"killed-{next(numbers)}")
             copies.append(shutil.copytree(cohort.home, place))
             return call(*arguments)
