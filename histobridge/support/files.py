@@ -123,7 +123,7 @@ def check_output(path: StrPath, *, force: bool, inputs: Iterable[StrPath] = ()) 
 
 
 def _check_writable(path: Path) -> None:
-    staged = len(_PARTIAL) + 14 + max(min(len(path.name), _STAGED_NAME), 12)
+    staged = len(f"{_PARTIAL}12345678/1234/_") + max(min(len(path.name), _STAGED_NAME), 12)
     windows.check_path(path, spare=max(staged - len(path.name), 0))
 
 
@@ -161,11 +161,12 @@ def atomic_output(path: Path, *, backup: bool = False) -> Iterator[Path]:
     it is kept under another name, unless the new file is the same. A folder is always kept,
     since people save their own files in folders.
     """
-    if any(part.startswith(_PARTIAL) for part in path.parts):  # staged already, by the caller
+    if any(re.fullmatch(f"{_PARTIAL}[0-9a-f]{{8}}", part) for part in path.parts):
+        # The caller has staged it already, and more folders would only lengthen the path.
         path.parent.mkdir(parents=True, exist_ok=True)
-        yield path
-        _flush(path)
-        return
+        yield (partial := path.with_name(f"_{path.name}"))
+        _flush(partial)
+        return replace(partial, path)
     _check_writable(path)
     target = real_path(path)
     leftovers = target.with_name(f"{_PARTIAL}{zlib.crc32(os.fsencode(target.name)):08x}")
@@ -194,8 +195,10 @@ def _naming(path: Path) -> Iterator[None]:
         if error.errno and (not error.filename or _PARTIAL in os.fsdecode(error.filename)):
             raise OSError(error.errno, error.strerror, str(path)) from error
         raise
-    except InUseError as error:
-        raise (in_use(path) if _PARTIAL in os.fspath(error.path) else error) from error.__cause__
+    except FileError as error:
+        if _PARTIAL in os.fspath(error.path):
+            raise type(error)(path, error.cause, error.fix) from error
+        raise
 
 
 def explained(error: OSError) -> FileError:

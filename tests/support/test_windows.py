@@ -33,12 +33,12 @@ def test_wildcards_and_the_home_folder_are_expanded_in_paths_alone(cli, tmp_path
     for seed, name in enumerate(["a [1].tif", "a 1.tif", "b [1].tif", "c.tiff"]):
         annotated_slide(Path("batch [2]", name), ("A", disc(50, 50, 20)), seed=seed)
     Path("A=Ax").touch()
-    Path("ax").touch()
-    flags = "--out=~/study", "--class", "A=A*x", "--patient-pattern", "a?x*|."
-    assert cli("import-xml", os.path.join("~", "batch [2]", "* [1].tif"), *flags).status == 0  # noqa: PTH118
+    Path(".xx").touch()
+    flags = "--out=~/study", "--class", "A=A*x", "--patient-pattern", ".x*"
+    assert cli("import-xml", Path("~/batch [2]/* [1].tif"), *flags).status == 0
     study = histobridge.open_study("study")
     assert [slide.name for slide in study.slides] == ["a [1]", "b [1]"]
-    assert study.classes == ["A*x"] and study.manifest.patient_pattern == "a?x*|."
+    assert study.classes == ["A*x"] and study.manifest.patient_pattern == ".x*"
     one_line_error(cli("import-xml", "*.svs", "--out", "study"), "*.svs", "no such")
 
 
