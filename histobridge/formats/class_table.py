@@ -8,9 +8,10 @@ from pathlib import Path
 
 import numpy as np
 
-from histobridge.annotations import Annotations, Color
-from histobridge.classes import class_key, hex_color, merge_spellings, unnamed_layer_class
+from histobridge.annotations import PALETTE, Annotations, Color
+from histobridge.classes import class_key, hex_color, merge_spellings, unnamed_layer_class, unpacked
 from histobridge.errors import InputError
+from histobridge.formats.parsing import html_color
 from histobridge.roles import IGNORE_CLASS
 from histobridge.slides.discovery import RowNames
 from histobridge.support.tables import read_table
@@ -52,8 +53,13 @@ class ClassTable:
     def __init__(self, path: Path, slides: list[Path]) -> None:
         self._path = path
         self._rows: dict[str, list[dict[str, str]]] = defaultdict(list)
+        self._colors: dict[str, Color] = {}
         for row in read_table(path, ["slide", "layer", "class"]):
             self._rows[row["slide"]].append(row)
+            if (rgb := html_color(row.get("colour"))) >= 0:
+                choices = [unpacked(rgb), *PALETTE]
+                free = (color for color in choices if color not in self._colors.values())
+                self._colors.setdefault(class_key(row["class"]), next(free, choices[0]))
         self._names = RowNames(path, filter(None, self._rows), slides)
 
     def apply(self, slide: Path, drawn: Annotations) -> Annotations:
@@ -70,12 +76,17 @@ class ClassTable:
             rows = labels == label
             if _layer_key(label) not in wanted:
                 cause = f"it has no row for layer {label} of {slide.name}"
-                raise InputError(
-                    self._path, cause, "Add one, or write a new table with `write_layer_table`"
-                )
+                fix = "Add one, or write a new table with `write_layer_table`"
+                raise InputError(self._path, cause, fix)
             classes[rows] = wanted[_layer_key(label)]
             colors.setdefault(classes[rows][0], drawn.color_of(drawn.classes[rows][0]))
+        colors |= {name: drawn.color_of(name) for name in classes if name and name not in colors}
         return merge_spellings(replace(drawn, classes=classes, colors=colors))
+
+    def recoloured(self, objects: Annotations) -> Annotations:
+        """On every slide a class has the colour of its first row, unless another has taken it."""
+        colors = {name: self._colors.get(class_key(name), c) for name, c in objects.colors.items()}
+        return replace(objects, colors=colors)
 
 
 def _layer_key(label: str) -> str:
@@ -93,7 +104,9 @@ def unnamed_layers(drawn: Annotations) -> dict[str, Color]:
 
 
 def check_layers_agree(
-    slides: Mapping[Path, Mapping[str, Color]], renames: Mapping[str, str]
+    slides: Mapping[Path, Mapping[str, Color]],
+    renames: Mapping[str, str],
+    table_from: str = "write_layer_table",
 ) -> None:
     """With several unnamed layers, an Id is a class only if it keeps its colour on every slide."""
     meanings = {renames.get(layer, layer) for layers in slides.values() for layer in layers}
@@ -115,7 +128,7 @@ def check_layers_agree(
                         slide,
                         f"its unnamed layers differ in order and colour from those of {other.name},"
                         f" so layer {layer} may not mean the same on both",
-                        "Fill in a table from `write_layer_table`, and pass it as `classes`",
+                        f"Fill in a table from `{table_from}`, and pass it as `classes`",
                     )
         for pair in layers.items():
             seen.setdefault(pair, slide)

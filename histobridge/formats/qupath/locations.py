@@ -12,13 +12,19 @@ from functools import cached_property
 from pathlib import Path
 from urllib.parse import quote, unquote
 
+from histobridge.slides.archives import files_under
 from histobridge.slides.discovery import SlideNames, first_file, name_key
+from histobridge.slides.kinds import ZARR_SUFFIX
+from histobridge.support.files import split_series
 
 _WINDOWS = re.compile(r"[A-Za-z]:|[\\/]{2}")
+# Bio-Formats names a Zarr store by its folder, or by one of the records in it.
+_IN_ZARR = re.compile(r"(?i)(?<=\.zarr)/(|\.zattrs|\.zgroup|zarr\.json|OME/METADATA\.ome\.xml)$")
 
 
 def uri_of(path: Path, path_map: Mapping[str, str] | None = None) -> str:
     """The URI as Java spells it, under the name that the reviewers' machines use."""
+    path = split_series(path)[0]  # a scene's number is an argument of QuPath's reader
     pairs = [(_local(here), there) for here, there in (path_map or {}).items()]
     pairs += [(Path(here).resolve().as_posix(), there) for here, there in pairs]
     absolute = _local(path)
@@ -32,7 +38,7 @@ def path_text(uri: str) -> str | None:
     if not uri.lower().startswith("file:"):
         return None
     text = unquote(uri[5:].split("#")[0], errors="surrogateescape").replace("\\", "/")
-    text = re.sub(r"^//(localhost)?(?=/)", "", text)
+    text = _IN_ZARR.sub("", re.sub(r"^//(localhost)?(?=/)", "", text))
     return text[1:] if re.match("/[A-Za-z]:", text) else text
 
 
@@ -57,12 +63,15 @@ class SlideFinder:
         self._namesakes = Counter(name_key(posixpath.basename(text)) for text in texts)
 
     def find(self, uri: str) -> Path | None:
+        """The file, or an OME-Zarr's folder. A URI does not say which scene is shown."""
         text = path_text(uri)
         if not text:
             return None
         for candidate in self._candidates(text):
             if found := first_file(candidate.parent, [candidate.name]):
                 return found
+            if candidate.suffix.lower() == ZARR_SUFFIX and os.path.isdir(candidate):  # noqa: PTH112 (never raises)
+                return candidate
         return self._search(text)
 
     def _candidates(self, text: str) -> Iterator[Path]:
@@ -85,7 +94,7 @@ class SlideFinder:
     @cached_property
     def _names(self) -> SlideNames:
         """Files of any suffix, since QuPath reads more formats than we do."""
-        files = self._folder.rglob("*") if self._folder else ()
+        files = files_under(self._folder, [""]) if self._folder else ()
         return SlideNames(path for path in files if name_key(path.name) in self._namesakes)
 
 

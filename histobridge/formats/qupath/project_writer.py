@@ -11,6 +11,7 @@ from typing import Any
 
 from histobridge.annotations import Annotations, Color
 from histobridge.classes import argb, class_key, class_parts, packed
+from histobridge.errors import OutputError
 from histobridge.formats.qupath.images import server_builder
 from histobridge.formats.qupath.locations import uri_of
 from histobridge.formats.qupath.project import (
@@ -101,16 +102,25 @@ class ProjectWriter:
 
 
 class NewEntries:
-    """The images of a new project. Unless `commit` is reached, nothing of them stays."""
+    """The images that a run adds to a project. Without `commit`, nothing of them stays."""
 
     def __init__(self, project: Path, path_map: Mapping[str, str] | None) -> None:
         self._data = data_file(project, 0).parents[1]
         self._writer = ProjectWriter(project, path_map)
         # Each new data folder has a marker until it is listed. These were left by a killed run.
-        for marker in self._data.glob(f"*/{_UNLISTED}"):
+        for marker in list(self._data.glob(f"*/{_UNLISTED}")):
             is_listed = int(marker.parent.name) in self._writer.listed
             shutil.rmtree(marker if is_listed else marker.parent)
         self._markers: list[Path] = []
+        self._new_folders = [each for each in (self._data, project.parent) if not each.exists()]
+
+    @property
+    def count(self) -> int:
+        return len(self._writer.images)
+
+    @property
+    def last_id(self) -> int:
+        return int(self._writer.images[-1]["entryID"])
 
     def __enter__(self) -> "NewEntries":
         return self
@@ -118,7 +128,7 @@ class NewEntries:
     def __exit__(self, *_: object) -> None:
         for marker in self._markers:
             shutil.rmtree(marker.parent, ignore_errors=True)
-        for folder in (self._data, self._data.parent) if self._markers else ():
+        for folder in self._new_folders:
             with suppress(OSError):
                 folder.rmdir()
 
@@ -135,12 +145,26 @@ class NewEntries:
         path = data_file(self._writer.project, entry_id)
         self._markers.append(path.with_name(_UNLISTED))
         self._markers[-1].mkdir(parents=True)
-        image = self._writer.list_image(entry_id, slide, name, metadata)
-        return self._writer.write_data(image, slide, annotations, path)
+        earlier = len(self._writer.images)
+        try:
+            image = self._writer.list_image(entry_id, slide, name, metadata)
+            return self._writer.write_data(image, slide, annotations, path)
+        except BaseException:  # the other images may still be listed
+            del self._writer.images[earlier:]
+            shutil.rmtree(self._markers.pop().parent, ignore_errors=True)
+            raise
 
-    def commit(self) -> None:
-        """A project that was there becomes a backup, whose data stays."""
-        self._writer.commit([], replace=True)
+    def commit(self, *, replace: bool = False) -> None:
+        """With `replace`, a project that was there becomes a backup, whose data stays."""
+        # It is read only now, since QuPath may have saved it in the meantime.
+        kept = [] if replace else self._writer.document().get("images") or []
+        if taken := {image["entryID"] for image in kept} & {
+            image["entryID"] for image in self._writer.images
+        }:
+            self._markers = [each for each in self._markers if int(each.parent.name) not in taken]
+            cause = "images were added to it during this run"
+            raise OutputError(self._writer.project, cause, "Close it in QuPath, and run this again")
+        self._writer.commit(kept, replace=replace)
         while self._markers:
             self._markers.pop().rmdir()
 

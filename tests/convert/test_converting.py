@@ -17,7 +17,7 @@ from histobridge.slides.info import SlideInfo
 from histobridge.slides.slide import slide_info
 from tests.helpers import ODD_STEMS, one_line_error, painted, snapshot, write_project, write_slide
 
-GOLDEN = Path(__file__).parent / "data/qupath-golden/0.7.0"
+GOLDEN = Path(__file__).parents[1] / "data/qupath-golden/0.7.0"
 SQUARE = Annotations.of([shapely.box(110, 210, 120, 220)], classes="Tumor", mpp=0.5)
 
 
@@ -85,7 +85,7 @@ def test_a_folder_of_files_goes_each_to_the_other_viewer(cli, slides, tmp_path):
     write_annotations(SQUARE, slides / "c.json")
     (slides / "run.json").write_text('{"model": "x"}')
     assert cli("convert", slides, tmp_path / "out").status == 0
-    assert names(tmp_path / "out") == ["a.geojson", "c.xml", "é b.1.geojson"]
+    assert names(tmp_path / "out") == ["a.geojson", "c.xml", "conversion.csv", "é b.1.geojson"]
 
 
 @pytest.mark.parametrize("broken", ["a.png", "a.xml"])
@@ -108,7 +108,6 @@ def test_existing_work_is_refused_and_with_force_backed_up(cli, slides, tmp_path
 
 def test_a_replaced_project_can_be_restored(cli, slides, tmp_path):
     folder = shutil.copytree(GOLDEN / "project", tmp_path / "p")
-    assert cli("convert", slides, folder).status == 1
     assert cli("convert", slides, folder, "--force").status == 0
     assert len(read_project(folder)) == 3
     (folder / "project.qpproj.backup-1").replace(folder / "project.qpproj")
@@ -203,7 +202,9 @@ def test_slides_of_one_name_get_a_file_each_and_never_the_other_ones(cli, tmp_pa
     ]
     project = write_project(tmp_path / "p", images)
     assert cli("convert", project, tmp_path / "xml").status == 0
-    assert {path.name: read_annotations(path).classes[0] for path in tmp_path.glob("xml/*")} == {
+    assert {
+        path.name: read_annotations(path).classes[0] for path in tmp_path.glob("xml/*.xml")
+    } == {
         "HE.entry-1.xml": "Of 0",
         "HE.entry-2.xml": "Of 1",
         "a.tif.xml": "Of 2",
