@@ -2,9 +2,13 @@
 
 from __future__ import annotations
 
+import json
+import re
 import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
+from itertools import chain
 
 import numpy as np
 
@@ -113,12 +117,26 @@ def unmatched_renames(annotations: Annotations, keys: Iterable[str]) -> list[str
 
 
 def check_class_source(class_from: str) -> None:
-    if class_from not in CLASS_SOURCES:
-        raise UsageError(f"`class_from` takes {', '.join(CLASS_SOURCES)}, not '{class_from}'.")
+    if not (isinstance(class_from, str) and class_from.strip()):
+        raise UsageError(f"`class_from` takes {', '.join(CLASS_SOURCES)} or a property's key.")
 
 
-def classified(annotations: Annotations, class_from: str) -> Annotations:
-    """Take classes from names if asked to, or say that names are there to be taken."""
+class UnknownProperty(InputError, UsageError):
+    """A wrong call if it is about the only file, and one file's failure among many."""
+
+
+def classified(
+    annotations: Annotations, class_from: str, source: StrPath = "the objects"
+) -> Annotations:
+    """Take classes from names or a property if asked to, or say that names are there to be taken.
+
+    `source` is named in errors.
+    """
+    is_property = class_from not in CLASS_SOURCES or (
+        class_from not in ("auto", "name") and class_from in property_keys(annotations)
+    )
+    if is_property:
+        return merge_spellings(_classified_by(annotations, class_from, source))
     named = annotations.names != ""
     if class_from in ("name", "text"):
         classes = np.where(named, annotations.names, annotations.classes)
@@ -130,6 +148,55 @@ def classified(annotations: Annotations, class_from: str) -> Annotations:
     offer = 'Found {} with a name but no class. To use names as classes, pass `class_from="name"`.'
     offers = sentences({offer: classless}) if class_from == "auto" else []
     return merge_spellings(annotations).with_notes(*offers)
+
+
+def _classified_by(annotations: Annotations, wanted: str, source: StrPath) -> Annotations:
+    keys = property_keys(annotations)
+    inner = re.sub(r"^(properties\.)?(metadata\.|measurements\.)?", "", wanted)
+    spellings = wanted, inner, f"{inner}.name", f"{inner}.value", f"ANNOTATION_{inner}"
+    by_spelling = {class_key(key): key for key in keys}
+    found = filter(None, (by_spelling.get(class_key(each)) for each in spellings))
+    key = wanted if wanted in keys else next(found, None)
+    if key is None:
+        if inner in ("classification", "classification.name") or not len(annotations):
+            return annotations
+        listed = ", ".join([f"'{each}'" for each in keys[:30]] + ["..."] * (len(keys) > 30))
+        cause = f"no object has the property '{wanted}', which `class_from` names"
+        fix = f"Choose from {', '.join(CLASS_SOURCES)}" + f", or its keys: {listed}" * bool(keys)
+        raise UnknownProperty(source, cause, fix)
+    values = property_values(annotations, key)
+    classes = np.where(values != "", values, annotations.classes)
+    # A class that has lost all its objects must not stay declared.
+    gone = set(annotations.classes) - set(classes)
+    colors = {name: color for name, color in annotations.colors.items() if name not in gone}
+    lacking = {f"Left the class of {{}} without '{key}' as it was.": (values == "").sum()}
+    return replace(annotations, classes=classes, colors=colors).with_notes(*sentences(lacking))
+
+
+def property_keys(annotations: Annotations) -> list[str]:
+    """The keys of the objects' metadata, and the names of their measurements."""
+    keys = chain.from_iterable(filter(None, annotations.metadata))
+    return list(dict.fromkeys([*dict.fromkeys(keys), *annotations.measurements]))
+
+
+def property_values(annotations: Annotations, key: str) -> Array:
+    """Each object's metadata or measurement of that name, spelled as a class, or ''."""
+    texts = [entries.get(key, "") if entries else "" for entries in annotations.metadata]
+    spelled = {text: _joined_list(text).strip() for text in set(texts)}
+    values = np.array([spelled[text] for text in texts], object)
+    if (numbers := annotations.measurements.get(key)) is not None:
+        rows = ~np.isnan(numbers) & (values == "")
+        values[rows] = [repr(number).removesuffix(".0") for number in numbers[rows].tolist()]
+    return values
+
+
+def _joined_list(text: str) -> str:
+    """Several labels, kept as a list in JSON, make a derived class."""
+    if text.startswith("["):
+        with suppress(ValueError, RecursionError):
+            items = json.loads(text)
+            return ": ".join(str(i.get("name", i) if isinstance(i, dict) else i) for i in items)
+    return text
 
 
 def class_key(name: str) -> str:

@@ -24,6 +24,7 @@ def read_asap(path: Path, _slide: SlideInfo | None, _class_from: str) -> Annotat
     groups = [element.get("PartOfGroup", "None") for element in elements]
     classes = [UNCLASSIFIED if group == "None" else group for group in groups]
     colors = {g.get("Name", ""): html_color(g.get("Color")) for g in root.iter("Group")}
+    parents = {g.get("Name", ""): g.get("PartOfGroup", "None") for g in root.iter("Group")}
     return repaired(
         Annotations.of(
             drawings(tools, vertices),
@@ -34,6 +35,10 @@ def read_asap(path: Path, _slide: SlideInfo | None, _class_from: str) -> Annotat
             object_colors=[
                 -1 if name else html_color(element.get("Color"))
                 for element, name in zip(elements, classes, strict=True)
+            ],
+            metadata=[
+                None if parents.get(name, "None") == "None" else {"Parent group": parents[name]}
+                for name in classes
             ],
             colors={name: unpacked(rgb) for name, rgb in colors.items() if name and rgb >= 0},
         )

@@ -22,6 +22,9 @@ MARK = {MARK_KEY: PREDICTED}
 REVIEW_KEY = "histobridge review"
 MISSING_CORE_KEY = "Missing core"
 DESCRIPTION_KEY = "ANNOTATION_DESCRIPTION"
+# QuPath has no layers, so each object carries what its ImageScope layer said.
+LAYER_DESCRIPTION_KEY = "Layer description"
+LAYER_ATTRIBUTE_PREFIX = "Layer attribute: "
 PREDICTED_ID_PREFIX = "b21d6e00"
 
 # ImageScope has no metadata, so ours is an attribute whose value is this prefix and then words.
@@ -32,7 +35,7 @@ PART_TAG = "part-of-"
 """Followed by a code that the regions of one object share."""
 
 _ROWS_PER_BATCH = 2000
-_UUID = re.compile(r"[0-9a-fA-F]{8}(-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}")
+UUID = re.compile(r"[0-9a-fA-F]{8}(-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}")
 
 
 def with_ids(annotations: Annotations) -> Annotations:
@@ -51,7 +54,7 @@ def with_ids(annotations: Annotations) -> Annotations:
         if given in taken:
             usable = False
         elif predicted:
-            usable = bool(_UUID.fullmatch(given))
+            usable = bool(UUID.fullmatch(given))
         else:
             usable = not given.startswith(PREDICTED_ID_PREFIX) if given else row not in parents
         if not usable:

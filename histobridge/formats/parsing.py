@@ -72,24 +72,28 @@ _AXES_TO_COMMAS = bytes.maketrans(b"XY", b",,")
 _MARKUP = bytes(set(range(256)) - set(b"XY-.0123456789"))
 _GROUP_NUMBER = "histobridge-group"
 _BLOCK = 4 << 20
+_Groups = dict[str, list[tuple[str, Points]]]
 
 
 @dataclass(frozen=True)
 class Document:
     root: Element
-    _groups: dict[str, list[Points]]
+    _groups: _Groups
 
-    def vertices(self, element: Element) -> list[Points]:
-        """The points of a `Vertices` element, which may stand for several regions that are alike.
+    def vertices(self, element: Element) -> list[tuple[str, Points]]:
+        """The Id and points of the region, or the like regions, that `Vertices` stands for.
 
         Each element can be asked once, because its points are released to save memory.
         """
         group = self._groups.pop(element.get(_GROUP_NUMBER, ""), None)
-        return group or [points_of(list(element.iterchildren("Vertex", "V")))]
+        if group:
+            return group
+        region_id = next(element.iterancestors()).get("Id", "")
+        return [(region_id, points_of(list(element.iterchildren("Vertex", "V"))))]
 
 
 def parse_document(path: Path) -> Document:
-    groups: dict[str, list[Points]] = {}
+    groups: _Groups = {}
     kept, waiting = [], bytearray()
     with within_size_limit(path).open("rb") as file:
         while block := file.read(_BLOCK):
@@ -101,7 +105,7 @@ def parse_document(path: Path) -> Document:
     return Document(_parse_xml(path, as_utf8(b"".join((*kept, waiting)))), groups)
 
 
-def _extract_vertices(text: bytes, groups: dict[str, list[Points]]) -> bytes:
+def _extract_vertices(text: bytes, groups: _Groups) -> bytes:
     """Move the usual regions' vertices into `groups`, and return the XML that is left.
 
     Neighbours that differ only in their vertices become one empty region with the group's number.
@@ -111,12 +115,13 @@ def _extract_vertices(text: bytes, groups: dict[str, list[Points]]) -> bytes:
     points = np.array(orjson.loads(b"[%b]" % b"".join(lists)[1:]), float).reshape(-1, 2)
     kept, start = [], 0
     for before, head, numbers in zip(pieces[::3], pieces[1::3], lists, strict=False):
+        region_id = head.partition(b">")[0].partition(b' Id="')[2].partition(b'"')[0]
         head, end = _UNREAD_ATTRIBUTES.sub(b"", head), start + numbers.count(b",") // 2
         if before or head != last_head:
             stand_in = b'<Vertices %b="%d"/></Region>' % (_GROUP_NUMBER.encode(), len(groups))
             kept += [before, head, stand_in]
             group = groups[str(len(groups))] = []
-        group.append(points[start:end])
+        group.append((region_id.decode("latin-1"), points[start:end]))
         last_head, start = head, end
     return b"".join([*kept, pieces[-1]])
 

@@ -95,7 +95,7 @@ def read_annotations(
     check_class_source(class_from)
     path = require_file(path)
     read, info = _read_compressed if is_compressed(path) else _read, as_slide_info(slide)
-    return noting_strays(classified(read(path, info, class_from), class_from), info)
+    return noting_strays(classified(read(path, info, class_from), class_from, path), info)
 
 
 def _read(path: Path, slide: SlideInfo | None, class_from: str) -> Annotations:

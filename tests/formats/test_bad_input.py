@@ -169,7 +169,7 @@ def test_mutated_projects_load_or_are_refused(latest, through, name):
     [
         ("qupath.qpdata_reader._roi", "project/data/1/data.qpdata"),
         ("qupath.java.decode_text", "project/data/1/data.qpdata"),
-        ("geojson.reading._class_name", "expected/1.geojson"),
+        ("geojson.properties.class_name", "expected/1.geojson"),
         ("aperio.reading._layer_class", "a.xml"),
     ],
 )

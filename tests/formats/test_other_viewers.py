@@ -5,6 +5,7 @@ import pytest
 import shapely
 
 from histobridge.annotations import Annotations
+from histobridge.classes import has_class
 from histobridge.errors import InputError
 from histobridge.formats import read_annotations, write_annotations
 from histobridge.slides.info import SlideInfo
@@ -96,3 +97,40 @@ def test_asap_types_and_a_spline_through_its_control_points(data):
     assert spline.distance(shapely.Point(7979.69043, 20048.4746)) < 1e-6
     groups = read_annotations(data / "formats/asap/cmu1_groups.xml")
     assert groups.colors == {"malignant": (100, 254, 46), "benign": (100, 254, 46)}
+
+
+def test_ndpa_is_placed_by_each_axis(tmp_path):
+    """B4"""
+    across, down = 0.2265, 0.2272  # 0.3% apart
+    slide = SlideInfo(
+        Path("a.ndpi"),
+        100_000,
+        60_000,
+        (across * down) ** 0.5,
+        aspect=down / across,
+        centre_offset_nm=(7000, -9000),
+    )
+    x, y = 7000 + 45_000 * across * 1000, -9000 - 25_000 * down * 1000
+    pin = f'<annotation type="pin"><x>{x}</x><y>{y}</y></annotation>'
+    (tmp_path / "a.ndpa").write_text(
+        f"<annotations><ndpviewstate>{pin}</ndpviewstate></annotations>"
+    )
+    (point,) = read_annotations(tmp_path / "a.ndpa", slide=slide).geometries
+    assert (point.x, point.y) == pytest.approx((95_000, 5_000), abs=0.01)
+
+
+def test_camelyons_groups_are_classes_that_can_be_named(tmp_path):
+    """C5"""
+    groups = ["_0", "_1", "_2", "Exclusion"]
+    dot = '<Coordinates><Coordinate Order="0" X="1" Y="1"/></Coordinates>'
+    drawn = "".join(
+        f'<Annotation Name="_2" Type="Dot" PartOfGroup="{g}">{dot}</Annotation>' for g in groups
+    )
+    (tmp_path / "a.xml").write_text(
+        f"<ASAP_Annotations><Annotations>{drawn}</Annotations><AnnotationGroups>"
+        '<Group Name="_1" PartOfGroup="Tumor"/></AnnotationGroups></ASAP_Annotations>'
+    )
+    found = read_annotations(tmp_path / "a.xml")
+    assert found.classes.tolist() == groups
+    assert has_class(found, ["_2", "exclusion"]).tolist() == [False, False, True, True]
+    assert found.metadata.tolist() == [None, {"Parent group": "Tumor"}, None, None]

@@ -8,7 +8,7 @@ import math
 import re
 from collections import Counter, defaultdict
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -21,19 +21,24 @@ from histobridge.classes import (
     hex_color,
     packed,
     unnamed_layer_class,
-    unpacked,
 )
 from histobridge.errors import Malformed
+from histobridge.formats.aperio.columns import add_results, layer_metadata, typed_columns
+from histobridge.formats.aperio.layers import (
+    ALGORITHM_LAYER,
+    COUNTER_LAYER,
+    Layer,
+    Region,
+    read_layers,
+)
 from histobridge.formats.frames import from_halo, from_imagescope
 from histobridge.formats.marks import (
     DESCRIPTION_KEY,
-    LINE_TAG,
     PART_TAG,
     PREDICTED,
-    TAG_PREFIX,
     UNCLASSIFIED_TAG,
 )
-from histobridge.formats.parsing import Document, Element, parse_document
+from histobridge.formats.parsing import Document, parse_document
 from histobridge.geometry import (
     Geometries,
     Points,
@@ -46,55 +51,11 @@ from histobridge.geometry import (
 from histobridge.slides.info import SlideInfo, plausible_mpp
 from histobridge.support.text import number, sentences
 
-ALGORITHM_LAYER, COUNTER_LAYER = "3", "9"
-
-# ImageScope numbers its tools. HALO, and scripts in their GeoShape attribute, name them.
-_TOOLS = {
-    "1": "rectangle",
-    "2": "ellipse",
-    "3": "arrow",
-    "4": "ruler",
-    "5": "points",
-    "rectangle": "rectangle",
-    "ellipse": "ellipse",
-    "ruler": "ruler",
-    "pin": "points",
-    "points": "points",
-    "line": "line",
-    "polyline": "line",
-    "area": "rings",
-}
 # Serial numbers, measurements and hashes name one object, not a class.
 _IDENTIFIER = re.compile(r"[\W\d_]+|[0-9a-fA-F-]{12,}|[\d.,]+ ?[µμumn]m.?")
 _NUMBERED = re.compile(r".*\d")
 _SHAPES = ("rectangle", "ellipse", "ruler", "arrow")
 _OPEN_GAP = 30  # pixels
-_TRUE = ("1", "true", "True", "TRUE")
-_NO_VERTICES = np.empty((0, 2))
-
-
-@dataclass(slots=True)
-class Region:
-    tool: str
-    vertices: Points
-    negative: bool
-    text: str
-    attribute: str
-    comments: str
-    tags: list[str]
-
-
-@dataclass
-class Layer:
-    id: str
-    type: str
-    name: str
-    attribute: str
-    color: Color | None
-    input_id: str
-    tags: list[str]
-    regions: list[Region]
-    texts_are_classes: bool
 
 
 def read_aperio_file(path: Path, slide: SlideInfo | None, class_from: str) -> Annotations:
@@ -111,13 +72,18 @@ def is_halo(document: Document) -> bool:
 def read_aperio(document: Document, class_from: str) -> Annotations:
     all_layers = read_layers(document)
     layers = _without_repeats(all_layers)
+    analysis_notes = add_results(all_layers, layers)
     events: Counter[str] = Counter()
+    described = 0
     colors: dict[str, Color] = {}
     colors_by_key: dict[str, Color] = {}
     parts, regions = [], []
     for layer in layers:
         default = _layer_class(layer, layers, class_from)
-        part, kept = _layer_objects(layer, _region_classes(layer, default, class_from), events)
+        about = layer_metadata(layer, default)
+        classes = _region_classes(layer, default, class_from)
+        part, kept = _layer_objects(layer, classes, about, events)
+        described += bool(about) and not len(part)
         names = part.class_names if len(part) else list(filter(None, [default]))
         for name in names:
             # Classes that share a layer would all look alike in its colour.
@@ -131,78 +97,14 @@ def read_aperio(document: Document, class_from: str) -> Annotations:
     mpp = None
     with suppress(Malformed):
         mpp = plausible_mpp(number(document.root.get("MicronsPerPixel")))
-    repeats = "Skipped {} of analysis results, which repeat drawn outlines."
-    notes = sentences({repeats: len(all_layers) - len(layers)}, "layer")
+    lost = {"Left out the description of {} with no regions.": described}
+    notes = [*analysis_notes, *sentences(lost, "layer")]
     return replace(
         _joined(parts[0] if len(parts) == 1 else Annotations.concatenate(parts), regions),
         colors=colors,
         mpp=mpp,
         notes=(*notes, *sentences(events, "region")),
     )
-
-
-def read_layers(document: Document) -> list[Layer]:
-    elements = document.root.iter("Annotation")
-    return [_layer(document, element, place) for place, element in enumerate(elements, 1)]
-
-
-def _layer(document: Document, element: Element, place: int) -> Layer:
-    tags, attributes = _read_attributes(element.find("Attributes"))
-    layer_type = element.get("Type", "")
-    # A label is typed over the name 'Description', or as its value.
-    labels = [value if name.lower() in ("", "description") else name for name, value in attributes]
-    color = number(element.get("LineColor", "").strip() or "nan")
-    regions = [each for region in element.iter("Region") for each in _regions(document, region)]
-    if layer_type == COUNTER_LAYER:
-        for region in regions:
-            region.tool = "points"
-    first = element.find("Regions/Region")
-    return Layer(
-        id=element.get("Id", "").strip() or str(place),
-        type=layer_type,
-        name=(element.get("Name") or element.get("LayerName", "")).strip(),
-        attribute="" if layer_type == ALGORITHM_LAYER else next(filter(None, labels), ""),
-        color=unpacked(int(color))[::-1] if math.isfinite(color) else None,
-        input_id=(element.findtext("InputAnnotationId") or element.get("InputAnnotationId", "")),
-        tags=tags,
-        regions=regions,
-        texts_are_classes=first is not None and "GeoShape" in first.attrib,
-    )
-
-
-def _regions(document: Document, element: Element) -> list[Region]:
-    group, attribute, comments = [_NO_VERTICES], "", ""
-    tags: list[str] = []
-    for child in element:
-        if child.tag == "Vertices":
-            group = document.vertices(child)
-        elif not len(child):
-            continue
-        elif child.tag == "Attributes":
-            tags, others = _read_attributes(child)
-            attribute = next((value for _, value in others if value), "")
-        elif child.tag == "Comments":
-            comments = "\n".join(comment.get("Body", "") for comment in child)
-    # Where there is a GeoShape, Type holds the number of a class.
-    tool = _TOOLS.get((element.get("GeoShape") or element.get("Type", "")).lower(), "polygon")
-    if LINE_TAG in tags or element.get("HasEndcaps") in _TRUE:
-        tool = "line"
-    text = element.get("Text", "")
-    negative = element.get("NegativeROA") in _TRUE
-    text = "" if text == "null" else text
-    return [Region(tool, vertices, negative, text, attribute, comments, tags) for vertices in group]
-
-
-def _read_attributes(attributes: Element | None) -> tuple[list[str], list[tuple[str, str]]]:
-    """Our words in an `Attributes` element, and the name and value of everything else."""
-    words, others = [], []
-    for attribute in () if attributes is None else attributes:
-        value = attribute.get("Value", "").strip()
-        if value.startswith(TAG_PREFIX):
-            words += value.split()[1:]
-        else:
-            others.append((attribute.get("Name", "").strip(), value))
-    return words, others
 
 
 def _layer_class(layer: Layer, layers: list[Layer], class_from: str) -> str:
@@ -265,7 +167,7 @@ def _without_repeats(layers: list[Layer]) -> list[Layer]:
 
 
 def _layer_objects(
-    layer: Layer, classes: list[str], events: Counter[str]
+    layer: Layer, classes: list[str], about: dict[str, str], events: Counter[str]
 ) -> tuple[Annotations, list[Region]]:
     regions = layer.regions
     geometries = _valid_geometries(regions, events)
@@ -285,10 +187,14 @@ def _layer_objects(
         negative & ~has_area & ~absent
     ).sum()
     predicted = [PREDICTED in region.tags for region in regions]
-    remarks = [
-        region.comments or (region.attribute if region.attribute != name else "")
-        for region, name in zip(regions, classes, strict=True)
-    ]
+    events["Left out the columns of {} drawn with the negative pen."] += sum(
+        bool(region.columns or region.description) for region in regions if region.negative
+    )
+    metadata, measurements = typed_columns(regions)
+    for row, (region, name) in enumerate(zip(regions, classes, strict=True)):
+        remarks = region.comments, region.description if region.description != name else ""
+        if remark := "\n".join(filter(None, remarks)):
+            metadata[row][DESCRIPTION_KEY] = remark
     rows = np.flatnonzero(~(negative | absent | erased))
     objects = Annotations.of(
         geometries,
@@ -298,7 +204,8 @@ def _layer_objects(
         layers=layer.id,
         # Regions that a person adds to our layer have no mark. If none has, trust the layer's.
         predicted=predicted if any(predicted) else PREDICTED in layer.tags,
-        metadata=[{DESCRIPTION_KEY: remark} if remark else None for remark in remarks],
+        metadata=[entries | about or None for entries in metadata],
+        measurements=measurements,
     )
     return objects[rows], [regions[row] for row in rows]
 

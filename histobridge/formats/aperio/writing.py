@@ -16,6 +16,7 @@ from shapely import GeometryType
 
 from histobridge.annotations import UNCLASSIFIED, Annotations, Color
 from histobridge.classes import UNCLASSIFIED_LABEL, packed, unnamed_layer_class, unpacked
+from histobridge.formats.aperio.columns import columns_of, layer_attributes, lost_measurements
 from histobridge.formats.marks import (
     DESCRIPTION_KEY,
     LINE_TAG,
@@ -72,6 +73,7 @@ class _Layer:
     color: Color
     predicted: bool
     parts: Parts
+    attributes: tuple[tuple[str, str], ...] = ()
 
 
 def write_aperio(parts: Iterable[Annotations], output: Output) -> Iterator[bytes]:
@@ -101,18 +103,19 @@ def layers_xml(
         for number, layer in enumerate(layers, first_id):
             layer.id = str(number)
     for layer in layers:
-        yield _opening(annotations, layer, tags).encode()
-        yield from _regions_xml(annotations, layer.parts, annotations.mpp or 0.0)
+        cells = columns_of(annotations, layer.parts.rows)
+        titles = dict.fromkeys(title for row in cells.values() for title in row)
+        free = (each for each in count(TAG_COLUMN + 1) if each not in _HEADERS)
+        ids = dict(zip(titles, free, strict=False))
+        extra = {row: [(ids[k], v) for k, v in cells[row].items()] for row in cells}
+        yield _opening(annotations, layer, tags, ids).encode()
+        yield from _regions_xml(annotations, layer.parts, annotations.mpp or 0.0, extra)
         yield b"\t\t</Regions>\n\t\t<Plots/>\n\t</Annotation>\n"
 
 
 def aperio_losses(annotations: Annotations) -> list[str]:
-    measured = np.zeros(len(annotations), bool)
-    for column in annotations.measurements.values():
-        measured |= ~np.isnan(column)
-    kept_keys = {DESCRIPTION_KEY, "arrowhead"}
     lost = {
-        "measurements": measured,
+        "measurements": lost_measurements(annotations),
         "ids": annotations.ids != "",
         "parents": annotations.parents >= 0,
         "object types (detection, cell, tile or TMA core)": annotations.kinds != "annotation",
@@ -120,7 +123,6 @@ def aperio_losses(annotations: Annotations) -> list[str]:
         "channel, z and time planes": (annotations.planes != (-1, 0, 0)).any(axis=1),
         "own colours": (annotations.object_colors >= 0) & (annotations.layers == ""),
         "locks": annotations.locked,
-        "metadata": np.array([bool(m and m.keys() - kept_keys) for m in annotations.metadata]),
     }
     return sentences(
         {f"Aperio XML cannot hold the {what} of {{}}.": rows.sum() for what, rows in lost.items()}
@@ -131,17 +133,20 @@ def _plan(annotations: Annotations) -> list[_Layer]:
     parts = Parts.of(annotations)
     own_colors = np.where(annotations.layers == "", -1, annotations.object_colors)
     columns = annotations.classes, annotations.layers, own_colors, annotations.predicted
+    about = map(layer_attributes, annotations.metadata[parts.rows])
     groups = defaultdict(list)
-    for index, key in enumerate(zip(*(c[parts.rows].tolist() for c in columns), strict=True)):
+    for index, key in enumerate(
+        zip(*(c[parts.rows].tolist() for c in columns), about, strict=True)
+    ):
         groups[key].append(index)
     layers: dict[str, list[_Layer]] = {name: [] for name in [*annotations.class_names, ""]}
-    for (name, layer_id, own_color, predicted), indices in groups.items():
+    for (name, layer_id, own_color, predicted, said), indices in groups.items():
         group = parts[np.array(indices)]
         color = unpacked(own_color) if own_color >= 0 else annotations.color_of(name)
         # A negative region cuts everything in its layer, so what meets a hole gets another layer.
         sheets = _separate(only(group.geometries, shapely.get_dimensions(group.geometries) == 2))
         layers[name] += [
-            _Layer(name, layer_id, color, predicted, group[np.flatnonzero(sheets == sheet)])
+            _Layer(name, layer_id, color, predicted, group[np.flatnonzero(sheets == sheet)], said)
             for sheet in sorted(set(sheets.tolist()))
         ]
     for name in annotations.class_names:
@@ -167,15 +172,18 @@ def _number(layers: list[_Layer]) -> None:
         layer.id = layer.id or next(free)
 
 
-def _opening(annotations: Annotations, layer: _Layer, extra_tags: Sequence[str]) -> str:
+def _opening(
+    annotations: Annotations, layer: _Layer, extra_tags: Sequence[str], column_ids: dict[str, int]
+) -> str:
     rows, name = layer.parts.rows, layer.name
     tags = [PREDICTED] * layer.predicted + list(extra_tags)
-    described = any(
+    described = bool(column_ids) or any(
         entries and DESCRIPTION_KEY in entries for entries in annotations.metadata[rows]
     )
+    has_texts = described or layer.attributes or any(annotations.names[rows])
     if name == UNCLASSIFIED:
         name, tags = UNCLASSIFIED_LABEL, [*tags, UNCLASSIFIED_TAG]
-    elif name == unnamed_layer_class(layer.id) and not (described or any(annotations.names[rows])):
+    elif name == unnamed_layer_class(layer.id) and not has_texts:
         name = ""  # as it was read; with texts, an unnamed layer would take them as classes
     headers = dict(_HEADERS)
     if described:
@@ -183,14 +191,16 @@ def _opening(annotations: Annotations, layer: _Layer, extra_tags: Sequence[str])
     has_lines = (shapely.get_dimensions(layer.parts.geometries) == 1).any()
     if layer.predicted or layer.parts.has_siblings.any() or has_lines:
         headers[TAG_COLUMN] = MARK_KEY
+    headers |= {number: title for title, number in column_ids.items()}
+    attributes = [*layer.attributes, *[("Description", tag_value(tags))] * bool(tags)]
     return (
         f'\t<Annotation Id="{layer.id}" Name={_quoted(name)} ReadOnly="0" NameReadOnly="0" '
         f'LineColorReadOnly="0" Incremental="0" Type="4" LineColor="{packed(layer.color[::-1])}" '
         'Visible="1" Selected="0" MarkupImagePath="" MacroName="">\n'
-        + _attributes_xml([("Description", tag_value(tags))] if tags else [], "\t\t")
+        + _attributes_xml(attributes, "\t\t")
         + "\t\t<Regions>\n\t\t\t<RegionAttributeHeaders>\n"
         + "".join(
-            f'\t\t\t\t<AttributeHeader Id="{number}" Name="{title}" ColumnWidth="-1"/>\n'
+            f'\t\t\t\t<AttributeHeader Id="{number}" Name={_quoted(title)} ColumnWidth="-1"/>\n'
             for number, title in headers.items()
         )
         + "\t\t\t</RegionAttributeHeaders>\n"
@@ -223,9 +233,9 @@ def _quoted(text: str) -> str:
     return '"' + escape(_NOT_IN_XML.sub("\ufffd", text)).translate(_SPACES) + '"'
 
 
-def _attributes_xml(attributes: list[tuple[object, str]], indent: str) -> str:
+def _attributes_xml(attributes: Sequence[tuple[object, str]], indent: str) -> str:
     lines = [
-        f'{indent}\t<Attribute Name="{name}" Id="0" Value={_quoted(value)}/>\n'
+        f'{indent}\t<Attribute Name={_quoted(str(name))} Id="0" Value={_quoted(value)}/>\n'
         for name, value in attributes
     ]
     if not lines:
@@ -233,7 +243,9 @@ def _attributes_xml(attributes: list[tuple[object, str]], indent: str) -> str:
     return f"{indent}<Attributes>\n{''.join(lines)}{indent}</Attributes>\n"
 
 
-def _regions_xml(annotations: Annotations, parts: Parts, mpp: float) -> Iterator[bytes]:
+def _regions_xml(
+    annotations: Annotations, parts: Parts, mpp: float, extra: dict[int, list[tuple[int, str]]]
+) -> Iterator[bytes]:
     """One layer's regions: each part's outline, followed by its holes as negative regions."""
     number = 0
     for batch in batches(len(parts.rows)):
@@ -257,6 +269,7 @@ def _regions_xml(annotations: Annotations, parts: Parts, mpp: float) -> Iterator
             tool, vertices = _tool(annotations, row, kind, vertices)
             is_line = tool == PEN and kind == GeometryType.LINESTRING
             attributes = _attributes(annotations, row, chunk.has_siblings[owner], is_line)
+            attributes += extra.get(row, ())
             yield (
                 f'\t\t\t<Region Id="{number}" Type="{tool}" Zoom="1" Selected="0" ImageLocation="" '
                 f'ImageFocus="-1" Length="{length:.1f}" Area="{area:.1f}" '

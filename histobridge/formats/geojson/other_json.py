@@ -7,6 +7,8 @@ from histobridge.errors import InputError
 
 _GEOJSON = re.compile(
     rb'"type"\s*:\s*"(Feature(Collection)?|(Multi)?(Point|LineString|Polygon)|GeometryCollection)"'
+    # With sorted keys, the first type may come after megabytes of coordinates.
+    rb'|(^|"geometry"\s*:)\s*\{\s*"coordinates"'
     rb"|^\s*\[\s*]\s*$"  # QuPath's export of no objects
 )
 _KEY = re.compile(rb'"([\w #@.-]{1,40})"\s*:')

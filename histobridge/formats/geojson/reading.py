@@ -1,96 +1,94 @@
-"""Reading every dialect of QuPath's GeoJSON."""
+"""Reading GeoJSON: every dialect of QuPath's, and that of other programs."""
 
-import math
 import re
-import sys
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import Annotated, Any, BinaryIO
+from typing import Any, BinaryIO
 
 import msgspec
 import numpy as np
-import shapely
+from msgspec import Raw
 from msgspec.json import Decoder
 
-from histobridge.annotations import UNCLASSIFIED, Annotations, Color
-from histobridge.classes import packed, unpacked
-from histobridge.errors import InputError, Malformed
+from histobridge.annotations import Annotations, Color
+from histobridge.classes import CLASS_SOURCES, property_values
+from histobridge.errors import Malformed
 from histobridge.formats.compression import start_of
 from histobridge.formats.frames import Offset, bounds_origin, shifted
-from histobridge.formats.geojson.schema import (
-    Classification,
-    Collection,
-    Feature,
-    FileExtras,
-    Geometry,
-    ObjectExtras,
-    Properties,
-)
-from histobridge.formats.marks import MARK, MISSING_CORE_KEY, from_stored_metadata
+from histobridge.formats.geojson.class_keys import with_color_classes, with_found_classes
+from histobridge.formats.geojson.geometries import GEOMETRY_TYPES, GeometryColumn, inscribed_ellipse
+from histobridge.formats.geojson.other_json import is_geojson, not_geojson
+from histobridge.formats.geojson.properties import KINDS, PropertyReader, Traits
+from histobridge.formats.geojson.schema import Collection, Feature, FileExtras, Geometry
+from histobridge.formats.geojson.values import as_text, restored
+from histobridge.formats.marks import MARK, from_stored_metadata
 from histobridge.formats.measurements import MeasurementColumns
-from histobridge.formats.parsing import html_color
-from histobridge.geometry import Points, checked, drawn, of_one_kind, repaired
+from histobridge.geometry import repaired
 from histobridge.slides.info import SlideInfo, plausible_mpp
 from histobridge.support.text import read_utf8, sentences, within_size_limit
 
-_KINDS = {
-    "PathAnnotationObject": "annotation",
-    "PathDetectionObject": "detection",
-    "PathCellObject": "cell",
-    "PathTileObject": "tile",
-    "TMACoreObject": "tma_core",
-    "PathRootObject": "root",
-    "tmaCore": "tma_core",
-}
-_KINDS |= {kind: kind for kind in _KINDS.values()}
 _COLUMNS = (
-    *("geometries", "nuclei", "classes", "names", "ids", "kinds", "shapes", "layers", "parents"),
-    *("planes", "locked", "object_colors", "metadata"),
+    *("classes", "names", "ids", "kinds", "shapes", "layers", "parents", "planes", "locked"),
+    *("object_colors", "metadata"),
 )
-_STRING_OR_NAN = re.compile(rb'"(?:[^"\\]++|\\.)*+"?|(-?Infinity|NaN)')
+_STRING_OR_NAN = re.compile(rb'"(?:[^"\\]++|\\.)*+"?|-?Infinity|NaN')
+_FOR_NAN = {b"NaN": b"null", b"Infinity": b'"Infinity"', b"-Infinity": b'"-Infinity"'}
 _ORIGIN = re.compile(rb'.*"histobridge":{"origin":\[(-?\d+\.?\d*),(-?\d+\.?\d*)]')
-_NOT_A_NUMBER = (OverflowError, TypeError, ValueError)
-_NO_PROPERTIES, _NO_EXTRAS = Properties(), ObjectExtras()
+_GEOMETRY_MEMBERS = ("type", "coordinates", "geometries", "isEllipse", "plane")
+_MOST_KNOWN_TRAITS = 1000
+_NO_GEOMETRY = re.compile(rb"null|\{\s*}|\[\s*]")  # R writes a gap as {}
 
-_Position = Annotated[list[float], msgspec.Meta(min_length=2)]
-_Line = list[_Position]
-_DECODERS: dict[str, Decoder[Any]] = {
-    "Point": Decoder(list[float], strict=False),
-    "MultiPoint": Decoder(_Line, strict=False),
-    "LineString": Decoder(_Line, strict=False),
-    "MultiLineString": Decoder(list[_Line], strict=False),
-    "Polygon": Decoder(list[_Line], strict=False),
-    "MultiPolygon": Decoder(list[list[_Line]], strict=False),
-}
-_GEOMETRY_TYPES = (*_DECODERS, "GeometryCollection")
-_THREE_LEVELS = re.compile(rb"(\[\s*){3}[-\d]")
-
-_decode_top = Decoder(Collection | list[msgspec.Raw], strict=False).decode
+_decode = Decoder().decode
+_decode_top = Decoder(Collection | list[Raw], strict=False).decode
+_decode_members = Decoder(dict[str, Raw]).decode
+_decode_list = Decoder(list[Raw]).decode
 _decode_feature = Decoder(Feature, strict=False).decode
+_decode_geometry = Decoder(Geometry, strict=False).decode
 
 
-def read_geojson(path: Path, slide: SlideInfo | None, _class_from: str) -> Annotations:
-    annotations, origin = _read_file(path)
-    return shifted(annotations, origin or bounds_origin(slide))
+def read_geojson(path: Path, slide: SlideInfo | None, class_from: str) -> Annotations:
+    objects, extras = _read_file(path)
+    keys = objects.properties.other_keys
+    annotations = repaired(from_stored_metadata(objects.annotations()))
+    if class_from == "color" and class_from not in keys:
+        annotations = with_color_classes(annotations)
+    if class_from in CLASS_SOURCES and class_from not in keys:
+        annotations = with_found_classes(annotations, keys)
+    if extras:
+        annotations = replace(annotations, mpp=plausible_mpp(extras.mpp))
+    return shifted(annotations, (extras and extras.origin) or bounds_origin(slide))
 
 
-def _read_file(path: Path) -> tuple[Annotations, Offset | None]:
-    """The objects in the file's own frame, and that frame's origin if the file states it."""
+def stated_origin(path: Path | None) -> Offset | None:
+    """Where the (0, 0) of a GeoJSON file that we wrote lies in its slide. Others do not say."""
+    found = path and _ORIGIN.match(start_of(path)[:200])
+    return (float(found[1]), float(found[2])) if found else None
+
+
+def _read_file(path: Path) -> tuple["_Objects", FileExtras | None]:
     # Our own files have a feature on each line. Reading them by line saves the file's size in
     # memory, which is a gigabyte for a million objects.
     with (
         suppress(Malformed, UnicodeDecodeError, msgspec.DecodeError),
-        within_size_limit(path).open("rb") as file,
+        within_size_limit(path).open("rb", 1 << 20) as file,
     ):
         header = file.readline(1 << 20).rstrip()
         if header.endswith(b'},"features":[') and isinstance(
             top := _decode_top(header + b"]}"), Collection
         ):
             return _read_features(_feature_lines(file), top.histobridge)
-    return _read_features(*_top_level(path, read_utf8(path)))
+    try:
+        found = _top_level(read_utf8(path))
+    except msgspec.DecodeError:
+        if is_geojson(start := start_of(path)) or len(start.strip()) < 20:
+            raise
+        found = None
+    if found is None:
+        raise not_geojson(path, start_of(path))
+    return _read_features(*found)
 
 
 def _feature_lines(file: BinaryIO) -> Iterator[bytes]:
@@ -102,120 +100,186 @@ def _feature_lines(file: BinaryIO) -> Iterator[bytes]:
 
 
 def _read_features(
-    features: Iterable[bytes], extras: FileExtras | None
-) -> tuple[Annotations, Offset | None]:
+    features: Iterable[bytes | Raw], extras: FileExtras | None
+) -> tuple["_Objects", FileExtras | None]:
     objects = _Objects(dict(extras.classes) if extras else {})
     for number, raw in enumerate(features, 1):
         try:
-            feature = _decode_feature(raw)
-            if feature.type in _GEOMETRY_TYPES:
-                feature.geometry = msgspec.json.decode(raw, type=Geometry)
-            elif feature.type != "Feature":
-                raise Malformed(f"{feature.type!r} is not a Feature")
-            objects.add(feature, -1)
+            objects.add(_feature(raw), -1)
         except (Malformed, msgspec.ValidationError) as error:
             raise Malformed(f"feature {number}: {error}") from None
-    annotations = repaired(from_stored_metadata(objects.annotations()))
-    if extras:
-        return replace(annotations, mpp=plausible_mpp(extras.mpp)), extras.origin
-    return annotations, None
+    return objects, extras
 
 
-def stated_origin(path: Path | None) -> Offset | None:
-    """Where the (0, 0) of a GeoJSON file that we wrote lies in its slide. Others do not say."""
-    if path is None:
-        return None
-    found = _ORIGIN.match(start_of(path)[:200])
-    return (float(found[1]), float(found[2])) if found else None
+_Found = tuple[list[Raw], FileExtras | None] | None
 
 
-def _top_level(path: Path, text: bytes) -> tuple[list[Any], FileExtras | None]:
-    try:
-        top = _decode_top(text)
-    except msgspec.DecodeError:
-        # Before 0.5, QuPath writes NaN and Infinity without quotes, which is not JSON.
-        text = _STRING_OR_NAN.sub(lambda m: b'"%b"' % m[1] if m[1] else m[0], text)
-        top = _decode_top(text)
+def _top_level(text: bytes) -> _Found:
+    """The features of a file, or None if it is other JSON."""
+    with suppress(msgspec.DecodeError):
+        return _in_document(text)
+    # Python, and QuPath before 0.5, write NaN and Infinity without quotes, which is not JSON.
+    text = _STRING_OR_NAN.sub(lambda found: _FOR_NAN.get(found[0], found[0]), text)
+    # A sequence has a document on each line, which may begin with a record separator.
+    documents = Decoder(Raw).decode_lines(text.replace(b"\x1e", b""))
+    return _in_list(documents) if documents else None
+
+
+def _in_document(text: bytes | Raw) -> _Found:
+    top = _decode_top(text)
     if isinstance(top, list):
-        return top, None
-    if top.features is not None:
-        return top.features, top.histobridge
-    if top.type == "Feature" or top.type in _GEOMETRY_TYPES:
-        return [text], None
-    raise InputError(path, "this JSON is not GeoJSON", "In QuPath, export objects as GeoJSON")
+        return _in_list(top)
+    if top.features is None:
+        if top.type == "FeatureCollection":
+            raise Malformed("it has no list of features")
+        return ([Raw(text)], None) if _is_feature(text) else None
+    is_declared = top.type == "FeatureCollection" or all(map(_is_feature, top.features[:1]))
+    return (top.features, top.histobridge) if is_declared else None
+
+
+def _in_list(items: list[Raw]) -> _Found:
+    """Features, or else whole documents that were put together."""
+    if not items or _is_feature(items[0]):
+        return items, None
+    features: list[Raw] = []
+    stated = []
+    for item in items:
+        if bytes(memoryview(item)[:1]) not in b"{[" or not (found := _in_document(item)):
+            return None
+        features += found[0]
+        stated.append(found[1])
+    if len({extras and extras.origin for extras in stated}) > 1:
+        raise Malformed("it joins files that have different origins")
+    return features, stated[0]
+
+
+def _is_feature(raw: bytes | Raw) -> bool:
+    try:
+        members = _decode_members(raw)
+        kind = _decode(members.get("type", b"null"))
+        if kind in GEOMETRY_TYPES:
+            return "coordinates" in members or "geometries" in members
+        if kind is None and "geometry" in members:
+            return _decode_geometry(members["geometry"]).type in GEOMETRY_TYPES
+    except msgspec.ValidationError:
+        return False
+    return bool(kind == "Feature")
+
+
+def _feature(raw: bytes | Raw) -> Feature:
+    try:
+        feature: Feature = _decode_feature(raw)
+    except msgspec.ValidationError:
+        feature = _unusual_feature(_decode_members(raw))
+    if feature.type != "Feature":
+        raise Malformed(f"{feature.type!r} is not a Feature")
+    return feature
+
+
+def _unusual_feature(members: dict[str, Raw]) -> Feature:
+    """A bare geometry, or a feature with members of its own, which count as properties."""
+    kind = as_text(_decode(members.get("type", b'"Feature"')))
+    if kind in GEOMETRY_TYPES:
+        own = {key: members.pop(key) for key in _GEOMETRY_MEMBERS if key in members}
+        kind, members["geometry"] = "Feature", Raw(msgspec.json.encode(own))
+    elif "type" not in members and "geometry" not in members:
+        raise Malformed("it has no type")
+    geometry, nucleus = (
+        None if _NO_GEOMETRY.fullmatch(raw) else _decode_geometry(raw)
+        for raw in (members.pop(key, Raw(b"null")) for key in ("geometry", "nucleusGeometry"))
+    )
+    object_id = as_text(_decode(members.pop("id", b"null")))
+    stated = _property_members(members.pop("properties", b"null"))
+    rest = {key: raw for key, raw in members.items() if key not in ("type", "bbox", "crs")}
+    return Feature(kind, object_id, geometry, nucleus, Raw(msgspec.json.encode(rest | stated)))
+
+
+def _property_members(raw: bytes | Raw) -> dict[str, Raw]:
+    with suppress(msgspec.ValidationError):
+        return _decode_members(raw)
+    return _decode_members(msgspec.json.encode(restored(_decode(raw)) or {}))
+
+
+def _split_properties(text: bytes) -> tuple[dict[str, Any], list[Raw]]:
+    """The properties, and apart from them the nested features, which stay undecoded."""
+    if text.startswith(b"{") and b'"child' not in text:
+        return _decode(text), []
+    members = _property_members(text)
+    children = _children(members)
+    return {key: _decode(raw) for key, raw in members.items()}, children
+
+
+def _children(properties: dict[str, Raw]) -> list[Raw]:
+    """Takes the nested features out. Other programs use the same keys for other things."""
+    for key in ("childObjects", "children"):
+        if key in properties:
+            with suppress(msgspec.ValidationError):
+                nested: list[Raw] = _decode_list(properties[key])
+                if all(map(_is_feature, nested[:1])):
+                    del properties[key]
+                    return nested
+    return []
 
 
 class _Objects:
     def __init__(self, colors: dict[str, Color]) -> None:
-        self.colors = colors
+        self.properties = PropertyReader(colors)
+        self.known_traits: dict[bytes, Traits] = {}
+        self.geometries, self.nuclei = GeometryColumn(), GeometryColumn()
         self.rows: list[tuple[Any, ...]] = []
         self.parent_ids: dict[int, str] = {}
+        self.boxed_ellipses: list[int] = []
         self.measurements = MeasurementColumns()
         self.events: Counter[str] = Counter()
 
     def add(self, feature: Feature, parent: int) -> None:
-        properties = feature.properties or _NO_PROPERTIES
-        # QuPath 0.2 keeps the type of object in `id`.
-        stated = properties.objectType or properties.object_type or properties.type or feature.id
-        kind = _KINDS.get(str(stated), "annotation")
+        # Most objects have the same properties as many others.
+        traits = self.known_traits.get(text := bytes(feature.properties))
+        children: list[Raw] = []
+        if traits is None:
+            values, children = _split_properties(text)
+            traits = self.properties.read(values)
+            if not children and len(self.known_traits) < _MOST_KNOWN_TRAITS:
+                self.known_traits[text] = traits
+        kind = traits.kind
+        if feature.id in KINDS:  # QuPath 0.2 keeps the type of object there
+            kind, feature.id = kind or KINDS[str(feature.id)], None
         if kind != "root":
-            self._add_row(feature, properties, kind, parent)
+            self._add_row(feature, traits, kind, parent)
             parent = len(self.rows) - 1
-        children = properties.childObjects or []
-        if isinstance(properties.children, list):
-            nested = [child for child in properties.children if isinstance(child, dict)]
-            children = [_decode_feature(msgspec.json.encode(child)) for child in nested]
         for child in children:
-            self.add(child, parent)
+            self.add(_feature(child), parent)
 
-    def _add_row(self, feature: Feature, properties: Properties, kind: str, parent: int) -> None:
-        row, geometry = len(self.rows), feature.geometry
-        extras = properties.histobridge or _NO_EXTRAS
+    def _add_row(self, feature: Feature, traits: Traits, kind: str, parent: int) -> None:
+        row, geometry, extras = len(self.rows), feature.geometry, traits.extras
         if geometry and geometry.type == "GeometryCollection":
             self.events["Kept only the largest kind of shape in {} of mixed geometry."] += 1
-        if properties.measurements:
-            self._add_measurements(row, properties.measurements)
+        if traits.numbers:
+            self.measurements.add(row, tuple(traits.numbers), traits.numbers.values())
         if extras.parent:
             self.parent_ids[row] = extras.parent
-        metadata = {k: str(v) for k, v in (properties.metadata or {}).items() if v is not None}
-        if properties.isMissing:
-            metadata[MISSING_CORE_KEY] = "true"
+        if traits.is_boxed_ellipse:
+            self.boxed_ellipses.append(row)
+        if geometry:
+            self.geometries.add(row, geometry)
+        if feature.nucleus_geometry:
+            self.nuclei.add(row, feature.nucleus_geometry)
         plane = geometry.plane if geometry else None
         self.rows.append(
             (
-                _geometry(geometry),
-                _geometry(feature.nucleus_geometry),
-                self._class_of(properties.classification),
-                "" if properties.name is None else str(properties.name),
-                "" if feature.id is None or feature.id in _KINDS else str(feature.id),
+                traits.class_name,
+                traits.name,
+                traits.id or ("" if feature.id is None else as_text(feature.id)),
                 kind,
                 "ellipse" if geometry and geometry.is_ellipse else extras.shape,
                 extras.layer,
                 parent,
                 (plane.c, plane.z, plane.t) if plane else (-1, 0, 0),
-                bool(properties.isLocked),
-                _rgb(properties.colorRGB if properties.color is None else properties.color),
-                MARK if metadata == MARK else metadata or None,
+                traits.locked,
+                traits.color,
+                MARK if traits.texts == MARK else traits.texts.copy() or None,
             )
         )
-
-    def _add_measurements(self, row: int, values: dict[str, Any] | list[dict[str, Any]]) -> None:
-        if isinstance(values, list):
-            values = {str(entry["name"]): entry.get("value") for entry in values if "name" in entry}
-        try:
-            numbers = list(map(float, values.values()))
-        except _NOT_A_NUMBER:
-            numbers = [_number_or_nan(value) for value in values.values()]
-            self.events["Skipped measurements that are not numbers on {}."] += 1
-        self.measurements.add(row, tuple(values), numbers)
-
-    def _class_of(self, classification: Classification) -> str:
-        name = _class_name(classification)
-        if name and name not in self.colors and isinstance(classification, dict):
-            rgb = _rgb(classification.get("color", classification.get("colorRGB")))
-            if rgb >= 0:
-                self.colors[name] = unpacked(rgb)
-        return sys.intern(name)
 
     def annotations(self) -> Annotations:
         count = len(self.rows)
@@ -224,86 +288,28 @@ class _Objects:
         }
         self.rows.clear()
         result = Annotations.of(
+            self.geometries.column(count),
+            nuclei=self.nuclei.column(count),
             measurements=self.measurements.columns(count),
-            colors=self.colors,
+            colors=self.properties.colors,
             notes=sentences(self.events),
             **columns,
         )
         row_of = {name: row for row, name in enumerate(result.ids)} if self.parent_ids else {}
         for row, parent_id in self.parent_ids.items():
             result.parents[row] = row_of.get(parent_id, -1)
+        for row in self.boxed_ellipses:
+            result.geometries[row] = inscribed_ellipse(result.geometries[row])
+        self._take_kinds_from_type(result)
+        result.kinds[result.kinds == ""] = "annotation"
         return result
 
-
-def _class_name(classification: Classification) -> str:
-    if isinstance(classification, dict):
-        own = _class_name(classification.get("names") or classification.get("name"))
-        parent = classification.get("parentClass")
-        return ": ".join(filter(None, [_class_name(parent), own])) if parent else own
-    if isinstance(classification, list):
-        return ": ".join(map(str, classification))
-    return UNCLASSIFIED if classification is None else str(classification)
-
-
-def _rgb(color: Any) -> int:
-    if isinstance(color, list) and len(color) >= 3:
-        channels = msgspec.convert(color[:3], list[float], strict=False)
-        red, green, blue = (int(each) & 255 if math.isfinite(each) else 0 for each in channels)
-        return packed((red, green, blue))
-    if isinstance(color, str):
-        return html_color(color)
-    return color & 0xFFFFFF if isinstance(color, int) else -1
-
-
-def _number_or_nan(value: Any) -> float:
-    try:
-        return float(value)
-    except _NOT_A_NUMBER:
-        return np.nan
-
-
-def _geometry(geometry: Geometry | None) -> shapely.Geometry | None:
-    if geometry is None:
-        return None
-    if geometry.type not in _GEOMETRY_TYPES:
-        raise Malformed(f"{geometry.type!r} is not a type of geometry")
-    if geometry.type == "MultiPolygon" and _THREE_LEVELS.match(geometry.coordinates):
-        geometry.type = "Polygon"  # published data sets have polygons under the wrong type
-    decoder = _DECODERS.get(geometry.type)
-    coordinates: Any = decoder.decode(geometry.coordinates) if decoder else geometry.geometries
-    if not coordinates:
-        return None
-    match geometry.type:
-        case "Point":
-            return drawn("points", _points([msgspec.convert(coordinates, _Position)]))
-        case "MultiPoint":
-            return drawn("points", _points(coordinates))
-        case "LineString":
-            return drawn("line", _points(coordinates))
-        case "Polygon":
-            return _polygon(coordinates)
-        case "MultiLineString":
-            parts = [drawn("line", _points(line)) for line in coordinates]
-        case "MultiPolygon":
-            parts = [_polygon(rings) for rings in coordinates if rings]
-        case _:
-            parts = list(map(_geometry, coordinates))
-    types = {part.geom_type for part in parts if part is not None}
-    if types == {"Polygon"}:
-        return shapely.multipolygons(parts)
-    if types == {"LineString"}:
-        return shapely.multilinestrings(parts)
-    return of_one_kind(shapely.geometrycollections(parts)) if types else None
-
-
-def _polygon(rings: list[_Line]) -> shapely.Geometry | None:
-    shell = drawn("polygon", _points(rings[0]))
-    holes = [checked(_points(ring)) for ring in rings[1:] if len(ring) > 2]
-    if holes and isinstance(shell, shapely.Polygon):
-        return shapely.Polygon(shell.exterior, holes)
-    return shell
-
-
-def _points(positions: _Line) -> Points:
-    """Without any third coordinate."""
-    return np.array([[each[0] for each in positions], [each[1] for each in positions]]).T
+    def _take_kinds_from_type(self, objects: Annotations) -> None:
+        """`type` is the type of object if it never holds anything else. Elsewhere it is a class."""
+        if "type" in self.properties.other_keys:
+            types = property_values(objects, "type")
+            if set(types) <= {"", *KINDS} - {"root", "PathRootObject"}:
+                del self.properties.other_keys["type"]
+                for row in np.flatnonzero(types != ""):
+                    objects.kinds[row] = objects.kinds[row] or KINDS[types[row]]
+                    del objects.metadata[row]["type"]

@@ -7,7 +7,6 @@ from msgspec import Meta, Raw, Struct
 from histobridge.formats.parsing import Int32
 
 Byte = Annotated[int, Meta(ge=0, le=255)]
-Classification = str | int | dict[str, Any] | list[str] | None
 
 
 class Plane(Struct):
@@ -31,28 +30,24 @@ class ObjectExtras(Struct, omit_defaults=True):
 
 
 class Properties(Struct, omit_defaults=True):
-    objectType: str | None = None
-    object_type: str | None = None
-    type: Any = None
-    name: str | int | float | None = None
-    color: Any = None
-    colorRGB: int | None = None
-    classification: Classification = None
+    objectType: str
+    name: str | None = None
+    color: tuple[int, int, int] | None = None
+    classification: dict[str, Any] | None = None
     isLocked: bool | None = None
     isMissing: bool | None = None
-    measurements: dict[str, Any] | list[dict[str, Any]] | None = None
-    metadata: dict[str, Any] | None = None
-    childObjects: "list[Feature] | None" = None
-    children: Any = None
+    measurements: dict[str, float] | None = None
+    metadata: dict[str, str] | None = None
     histobridge: ObjectExtras | None = None
 
 
-class Feature(Struct, omit_defaults=True, rename="camel"):
+class Feature(Struct, omit_defaults=True, rename="camel", forbid_unknown_fields=True):
     type: str
     id: str | int | float | None = None
     geometry: Geometry | None = None
     nucleus_geometry: Geometry | None = None
-    properties: Properties | None = None
+    properties: Raw = Raw(b"null")
+    """We write `Properties`. What we read may have any keys, with values of any type."""
 
 
 class FileExtras(Struct, omit_defaults=True):

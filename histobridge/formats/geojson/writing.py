@@ -95,7 +95,7 @@ def _features(annotations: Annotations) -> Iterator[Feature]:
             metadata=metadata or None,
             histobridge=extras if extras.shape or extras.layer or extras.parent else None,
         )
-        yield Feature("Feature", object_id or None, geometry, nucleus, properties)
+        yield Feature("Feature", object_id or None, geometry, nucleus, Raw(encode(properties)))
 
 
 def _geometries(geometries: Geometries) -> Iterator[Geometry | None]:
