@@ -135,7 +135,7 @@ def test_a_folder_is_searched_below_and_says_what_it_passed_over(tmp_path, caplo
         "p1/clinical.xml": b'<?xml version="1.0"?><bcr:patient/>',
         "p2/table.csv.gz": gzip.compress(b"a,b"),
     }
-    ours = {"out/run.json": b"{}", "out/a.geojson": square("A")}
+    ours = {"out/run.json": b'{"format_version": 2}', "out/a.geojson": square("A")}
     for name, content in (wanted | others | ours).items():
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_bytes(content)
