@@ -5,7 +5,7 @@ import os
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from histobridge.slides.kinds import SCAN_SUFFIXES, ZARR_SUFFIX
+from histobridge.slides.kinds import SCAN_SUFFIXES, is_zarr
 from histobridge.support.files import MASK_ENDING, real_path
 
 _OWN_RECORDS = {"run.json": "results", "study.json": "a study", "model.json": "a model"}
@@ -63,8 +63,8 @@ def _listed(folder: Path) -> tuple[list[Path], list[Path]]:
     for entry in sorted(os.scandir(folder), key=lambda entry: entry.name):
         if not entry.name.startswith("."):
             is_folder = os.path.isdir(entry) if entry.is_symlink() else entry.is_dir()  # noqa: PTH112 (never raises)
-            is_store = entry.name.lower().endswith(ZARR_SUFFIX)
-            (folders if is_folder and not is_store else files).append(folder / entry.name)
+            path = folder / entry.name
+            (folders if is_folder and not is_zarr(path) else files).append(path)
     return files, folders
 
 

@@ -27,6 +27,7 @@ from histobridge.slides.kinds import (
     TIFF_SUFFIXES,
     UNREAD_SUFFIXES,
     ZARR_SUFFIX,
+    is_zarr,
 )
 from histobridge.slides.mask_names import is_mask_name, looks_like_labels, mask_stem
 from histobridge.support.files import (
@@ -74,7 +75,7 @@ def find_slides(paths: StrPath | Iterable[StrPath], series: int | None = None) -
 
 
 def _is_plain_folder(path: Path) -> bool:
-    return path.is_dir() and path.suffix.lower() != ZARR_SUFFIX
+    return path.is_dir() and not is_zarr(path)
 
 
 def _real_slide(slide: Path) -> Path:
@@ -84,18 +85,20 @@ def _real_slide(slide: Path) -> Path:
 
 def _searched(folder: Path) -> list[Path]:
     files = list(walk(folder))
-    if not (slides := slides_among(each for each in files if _has_suffix(each, SLIDE_SUFFIXES))):
+    if not (slides := slides_among(filter(_may_be_slide, files))):
         fix = "Give the folder that holds the slide files"
         raise InputError(folder, "there are no slides in this folder or below it", fix)
     # A file that is named after a slide is its annotations, and is no news.
     names = set(chain.from_iterable(map(_name_keys, slides)))
-    others = [
-        f for f in files if not _has_suffix(f, SLIDE_SUFFIXES) and name_key(stem_of(f)) not in names
-    ]
+    others = [f for f in files if not _may_be_slide(f) and name_key(stem_of(f)) not in names]
     if kinds := Counter(each.suffix.lower() or each.name for each in others):
         listed = ", ".join(f"{count} {kind}" for kind, count in kinds.most_common(8))
         log.info("%s: passed over %s: %s.", folder, counted(len(others), "other file"), listed)
     return slides
+
+
+def _may_be_slide(path: Path) -> bool:
+    return _has_suffix(path, SLIDE_SUFFIXES) or is_zarr(path)
 
 
 def _has_suffix(path: Path, suffixes: tuple[str, ...]) -> bool:
@@ -129,7 +132,7 @@ def one_scene(path: Path) -> Path:
 
 def _images(file: Path) -> "list[ImageSummary]":
     """None for a kind of file that has one image, or for one that whoever opens it will refuse."""
-    if _has_suffix(file, (*TIFF_SUFFIXES, ZARR_SUFFIX)):
+    if _has_suffix(file, TIFF_SUFFIXES) or is_zarr(file):
         from histobridge.slides.readers import list_images  # slow to load
 
         with suppress(InputError):
@@ -150,7 +153,7 @@ def slides_under(folder: StrPath) -> list[Path]:
 
 
 def _scenes_among(files: Iterable[Path]) -> list[Path]:
-    slides = slides_among(each for each in files if _has_suffix(each, SLIDE_SUFFIXES))
+    slides = slides_among(filter(_may_be_slide, files))
     return list(chain.from_iterable(map(scenes_of, slides)))
 
 
@@ -246,7 +249,7 @@ def _fingerprinted(path: Path) -> list[tuple[Path, int | None]]:
     # An MRXS file is only a preview; the slide is in the folder beside it.
     if path.suffix.lower() == ".mrxs" and path.with_suffix("").is_dir():
         path = max(path.with_suffix("").iterdir(), key=lambda p: p.stat().st_size, default=path)
-    if _is_plain_folder(path) or not path.is_dir():
+    if not is_zarr(path):
         return [(path, None)]
     chunks = []
     for folder, below, names in os.walk(path):

@@ -1,5 +1,6 @@
 """What a file's name says that it is, and the way out for slides that we cannot read."""
 
+import os
 from pathlib import Path
 
 from histobridge.errors import InputError
@@ -11,6 +12,7 @@ PICTURE_SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp")
 MASK_SUFFIXES = (".tif", ".tiff", ".png", ".bmp")
 TIFF_SUFFIXES = (".tif", ".tiff", ".btf", ".tf2", ".tf8", ".qptiff")
 ZARR_SUFFIX = ".zarr"
+_ZARR_RECORDS = (".zgroup", "zarr.json")
 # OpenSlide alone reads these. An MRXS file without its folder would pass for a JPEG.
 VENDOR_SUFFIXES = (".mrxs", ".vms", ".vmu", ".svslide", ".czi", ".dcm")
 _PHILIPS = "a Philips slide", "Convert it to OME-Zarr with isyntax2raw, Philips' bioformats2raw"
@@ -40,6 +42,12 @@ SCAN_SUFFIXES = (
     *UNREAD_SUFFIXES,
 )
 SLIDE_SUFFIXES = (*SCAN_SUFFIXES, *PICTURE_SUFFIXES)
+
+
+def is_zarr(path: Path) -> bool:
+    """A folder that is one slide. bioformats2raw lets it have any name."""
+    names = ("",) if path.suffix.lower() == ZARR_SUFFIX else _ZARR_RECORDS
+    return any(os.access(f"{path}/{name}", os.F_OK) for name in names)
 
 
 def refuse_unread(path: Path) -> None:

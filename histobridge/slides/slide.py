@@ -44,11 +44,11 @@ def open_slide(
     """
     if isinstance(path, Slide) and series is None:  # it may have been calibrated
         return Slide(path.info, open_image(path.path), cache or TileCache())
-    scenes = scenes_of(with_series(path, series))
-    image = open_image(place := scenes[0] if len(scenes) == 1 else Path(path))
-    if len(scenes) > 1:
+    image = open_image(wanted := with_series(path, series))
+    place, *others = scenes_of(wanted)
+    if others:
         said = "%s: it holds %d scenes, and only the largest is read. `series` picks another."
-        log.warning(said, path, len(scenes))
+        log.warning(said, path, 1 + len(others))
         place = with_series(path, image.series)
     if image.legend is not None:
         image.close()

@@ -52,9 +52,11 @@ def require_file(path: StrPath) -> Path:
 
 def split_series(path: Path) -> tuple[Path, int | None]:
     """A scene of a file with several is called scan.czi#2, by the number of its series."""
-    name, mark, number = path.name.rpartition("#")
-    if mark and Path(name).suffix and number.isascii() and number.isdecimal():
-        return path.with_name(name), int(number)
+    name, _, number = path.name.rpartition("#")
+    if name.strip(".") and number.isascii() and number.isdecimal() and not os.path.lexists(path):
+        file = path.with_name(name)
+        if file.suffix or os.path.lexists(file):  # a Zarr store may have no suffix
+            return file, int(number)
     return path, None
 
 

@@ -20,7 +20,7 @@ def touch(folder, *names):
 def test_an_archive_is_searched_and_namesakes_stay_apart(segmented, tmp_path):
     """B7"""
     archive = tmp_path / "archive"
-    for seed, case in enumerate(("2019/case-1", "2019/case-2", "2020")):
+    for seed, case in enumerate(("2019/case-1", "2019/case-2", "2020.1 #2")):
         write_slide(archive / case / "HE.tif", squares(seed=seed), 2)
     touch(archive, "2019/case-1/logs/download.parcel", "notes.docx")
     flags = "--export", "qupath", "--export", "mask"
@@ -29,6 +29,7 @@ def test_an_archive_is_searched_and_namesakes_stay_apart(segmented, tmp_path):
     assert "1 .docx" in outcome.err and "1 .parcel" in outcome.err
 
     outcome, again = segmented(archive, *flags, out=archive / "results")
+    assert len(find_slides(archive / "2020.1 #2")) == 1
     assert again == areas and "3 skipped, 0 failed" in outcome.out
 
 

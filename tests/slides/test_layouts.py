@@ -57,8 +57,8 @@ def possible(layout):
     """The nearest layout that can be written."""
     if layout.color in ("palette", "ycbcr"):
         layout = layout._replace(depth="8", alpha=None)
-    if layout.color in ("miniswhite", "separated") and layout.depth != "8":
-        layout = layout._replace(depth="16")  # with ink, nothing shows how many bits are used
+    if layout.color in ("miniswhite", "separated") and layout.depth not in ("8", "10", "12"):
+        layout = layout._replace(depth="16")  # with ink, little shows how many bits are used
     if layout.planes == "pages" and (layout.color, layout.metadata) != ("rgb", "ome"):
         layout = layout._replace(planes="separate")
     if layout.planes == "pages" or (layout.color, layout.alpha) == ("minisblack", "unspecified"):
@@ -283,7 +283,7 @@ def test_packed_samples_fill_the_range(tmp_path, bits):
 
 
 @pytest.mark.parametrize("stated", [None, 12, 16])
-@pytest.mark.parametrize("used", [8, 12, 16])
+@pytest.mark.parametrize("used", [8, 11, 12, 16])
 @pytest.mark.parametrize("fill", [None, 0, 65535])
 def test_the_bits_that_are_used_count_and_not_those_stated(tmp_path, stated, used, fill):
     """B2"""
@@ -293,6 +293,13 @@ def test_the_bits_that_are_used_count_and_not_those_stated(tmp_path, stated, use
     metadata = {"SignificantBits": stated} if stated else {}
     tifffile.imwrite(tmp_path / "s.ome.tif", values, tile=(16, 16), metadata=metadata)
     np.testing.assert_array_equal(read_whole(tmp_path / "s.ome.tif"), expected)
+
+
+def test_lossless_jpeg_can_be_read_smaller(tmp_path):
+    options = {"compressionargs": {"lossless": True, "outcolorspace": "rgb"}, "tile": (64, 64)}
+    tifffile.imwrite(tmp_path / "s.tif", PICTURE, compression="jpeg", subsampling=(1, 1), **options)
+    with open_slide(tmp_path / "s.tif") as slide:
+        assert error(slide.overview(52)[0], halved(PICTURE, 2)) < 0.5
 
 
 def test_a_deep_png_is_scaled_too(tmp_path):

@@ -93,7 +93,7 @@ def test_a_converted_scan_is_segmented_scene_by_scene(segmented, tmp_path):
     assert outcome.status == 0
     assert areas == {f"scan.series-{n}": pytest.approx([6400] * 2, rel=0.02) for n in (1, 2)}
 
-    shutil.copytree(path, tmp_path / "elsewhere/renamed.zarr")
+    shutil.copytree(path, tmp_path / "elsewhere/renamed")
     shutil.rmtree(path)
     assert "2 skipped" in segmented(tmp_path / "elsewhere")[0].out
 

@@ -1,21 +1,19 @@
 """The table of slide readers."""
 
 import errno
-import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
-import cachetools
 from PIL import Image
 
 from histobridge.errors import InputError
-from histobridge.slides.kinds import refuse_unread
+from histobridge.slides.kinds import is_zarr, refuse_unread
 from histobridge.slides.readers.image import DAMAGED_FIX, Level, StoredImage
-from histobridge.slides.readers.ome_zarr import is_zarr, list_zarr, open_zarr
+from histobridge.slides.readers.ome_zarr import list_zarr, open_zarr
 from histobridge.slides.readers.picture import list_picture, open_picture
-from histobridge.slides.readers.scenes import ImageSummary, version_of
+from histobridge.slides.readers.scenes import ImageSummary, remembered
 from histobridge.slides.readers.tiff import is_tiff, list_tiff, open_tiff
 from histobridge.slides.readers.vendor import is_vendor_slide, list_vendor_slide, open_vendor_slide
 from histobridge.support.files import require_file, split_series
@@ -52,7 +50,7 @@ def list_images(path: Path) -> list[ImageSummary]:
     return _listed(_existing(split_series(path)[0]))
 
 
-@cachetools.cached(cachetools.LRUCache(4096), key=version_of, lock=threading.Lock())
+@remembered
 def _listed(file: Path) -> list[ImageSummary]:
     with _reader_for(file, labels=False) as reader:
         return reader.list(file)

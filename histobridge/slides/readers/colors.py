@@ -14,8 +14,8 @@ from histobridge.slides.readers.image import Level, Samples, StoredImage
 from histobridge.support.arrays import Array
 
 _COLOR_CHANNELS = {"grey": 1, "inverted grey": 1, "palette": 1, "cmyk": 4}
-# In these, brightness is the same as the value, so the glass shows how many bits are used.
-_MEASURABLE = ("grey", "rgb")
+# Their glass is zero and shows no range, so only a picture that would be blank has fewer bits.
+_INKS, _INK_BITS = ("cmyk", "inverted grey"), (8, 10, 12)
 _PIXELS_SAMPLED, _MOST_TILES_SAMPLED = 1 << 20, 4096
 # Lossy codecs overshoot, and cameras have hot pixels.
 _OVERSHOOT, _BRIGHT_PERCENTILE = 1.1, 99.9
@@ -49,7 +49,7 @@ class TrueColors:
         if dtype.kind == "b":
             return 1
         most = 8 * dtype.itemsize
-        if dtype == np.uint8 or (dtype.kind != "f" and self._samples.model not in _MEASURABLE):
+        if dtype == np.uint8 or self._samples.model not in ("grey", "rgb", *_INKS):
             return 2 ** min(stated or most, most) - 1
         values = np.concatenate([np.zeros(1, dtype), *self._sampled()])
         if np.percentile(values, 1) < -0.1 * values.max():
@@ -63,25 +63,23 @@ class TrueColors:
         bright = np.percentile(values, _BRIGHT_PERCENTILE) / _OVERSHOOT
         if dtype.kind == "f" and bright <= 2:
             return 1
-        # Cameras have an even number of bits. A stated one holds if the glass fits it.
-        fits = [stated] if stated and 2**stated / 2 < bright * _OVERSHOOT else []
-        fits += range(8, most, 2)
+        is_ink = self._samples.model in _INKS
+        fits_glass = is_ink or 2 ** (stated or 0) < 2 * _OVERSHOOT * bright
+        fits = [stated] if stated and stated < most and fits_glass else []
+        fits += _INK_BITS if is_ink else range(8, most)
         bits = next((bits for bits in fits if bright < 2**bits), most)
         return 2 ** (bits if dtype.kind == "f" else min(bits, most - (dtype.kind == "i"))) - 1
 
     def _sampled(self) -> Iterator[Array]:
-        """Values from all over the smallest level, the same ones every time."""
-        level = min(self._image.levels, key=lambda each: each.width * each.reduction)
-        cells, count = list(level.window.cells(*level.tile)), 0
-        for index in islice(np.random.default_rng(0).permutation(len(cells)), _MOST_TILES_SAMPLED):
-            inside = cells[index].intersection(level.window)
-            pixels = level.cell(cells[index], TileCache(0))[: inside.height, : inside.width]
-            if pixels.size:
-                step = max(round((inside.area / _PIXELS_SAMPLED) ** 0.5), 1)
-                values = np.nan_to_num(pixels[::step, ::step, self._order]).ravel()
-                count += inside.area * bool(values.min() < values.max())
-                yield values if values.min() < values.max() else values[:: len(values) // 64 + 1]
-            if count >= _PIXELS_SAMPLED:
+        count = 0
+        for tile in sampled_tiles(self._image):
+            step = max(round((tile[..., 0].size / _PIXELS_SAMPLED) ** 0.5), 1)
+            values = np.nan_to_num(tile[::step, ::step, self._order]).ravel()
+            if values.min() == values.max():  # fill, which must not crowd out the glass
+                yield values[:64]
+                continue
+            yield values
+            if (count := count + tile[..., 0].size) >= _PIXELS_SAMPLED:
                 return
 
     def _as_rgb(self, pixels: Array, white: float) -> Array:
@@ -104,11 +102,20 @@ class TrueColors:
         is_wider = pixels.dtype.kind == "u" and alpha.max() > white
         opacity = np.minimum(alpha / (np.iinfo(pixels.dtype).max if is_wider else white), 1)
         # No ink is white already, so only light needs the glass behind it.
-        is_ink = samples.model in ("cmyk", "inverted grey")
-        if samples.is_premultiplied and is_ink:
+        if samples.is_premultiplied and samples.model in _INKS:
             return np.ascontiguousarray(rgb)
         shown = rgb if samples.is_premultiplied else rgb * opacity
         return np.minimum(shown + 255 * (1 - opacity), 255).round().astype(np.uint8)
+
+
+def sampled_tiles(image: StoredImage) -> Iterator[Array]:
+    """Tiles from all over the smallest level, the same ones every time."""
+    level = min(image.levels, key=lambda each: each.width * each.reduction)
+    cells = list(level.window.cells(*level.tile))
+    for index in islice(np.random.default_rng(0).permutation(len(cells)), _MOST_TILES_SAMPLED):
+        inside = cells[index].intersection(level.window)
+        if (tile := level.cell(cells[index], TileCache(0))).size:
+            yield tile[: inside.height, : inside.width]
 
 
 def _as_bytes(values: Array, white: float) -> Array:

@@ -49,14 +49,21 @@ class Level:
         return mosaic(window, [piece for piece in pieces if piece[1].size], fill)
 
     def cell(self, cell: Window, cache: TileCache) -> Array:
+        return cache.get((self, cell), lambda: self._checked(cell))
+
+    def _checked(self, cell: Window) -> Array:
         try:
-            return cache.get((self, cell), lambda: self.decode(cell))
+            pixels, inside = self.decode(cell), cell.intersection(self.window)
+            if pixels.size and (len(pixels) < inside.height or pixels.shape[1] < inside.width):
+                raise ValueError("the tile is too small")
+            return pixels
         except (InputError, MemoryError):
             raise
         except Exception as error:  # every codec has its own exception classes
             x, y = round(cell.x * self.scale[0]), round(cell.y * self.scale[1])
             cause = f"the pixels at ({x}, {y}) cannot be read ({error})"
-            raise InputError(self.path, cause, DAMAGED_FIX) from error
+            fix = CONVERT_FIX if isinstance(error, NotImplementedError) else DAMAGED_FIX
+            raise InputError(self.path, cause, fix) from error
 
 
 def level_scale(full: Size, level: Size) -> tuple[float, float]:
@@ -118,6 +125,8 @@ class StoredImage:
     ome: Any = None
     """The root element of an OME-TIFF's metadata."""
     is_lossy: bool = False
+    is_sparse: bool = False
+    """Some tiles are left out."""
     series: int = 0
     refusal: Refusal | None = None
     """Why it has no colours for us. Its size may still be needed, to place annotations."""

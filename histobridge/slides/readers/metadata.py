@@ -100,7 +100,9 @@ def from_channels(channels: Sequence[Channel], count: int) -> tuple[Samples, Ref
     order = _places([_primary(name) for name in names])
     if order and count == 3 + (alpha := any(name in ("a", "alpha") for name in names)):
         return Samples(order=order, alpha=6 - sum(order) if alpha else None), None
-    if count == 3 and all(_UNNAMED.fullmatch(name) or is_transmitted(name) for name in names):
+    # Converters give each colour the name of the one channel that they were split from.
+    telling = {name for name in names if not (_UNNAMED.fullmatch(name) or is_transmitted(name))}
+    if count == 3 and len(telling) < 2:
         return Samples(order=_places([_PRIMARIES.get(c.color or 0, "") for c in channels])), None
     listed = ", ".join(each.name or "unnamed" for each in channels[:4]) + ", ..." * (count > 4)
     return Samples("grey"), not_brightfield(f"its {count} channels are {listed}")

@@ -1,4 +1,4 @@
-"""OME-Zarr 0.1 to 0.5, with one image or with the several of bioformats2raw's layout."""
+"""OME-Zarr 0.1 to 0.6, with one image or with the several of bioformats2raw's layout."""
 
 import math
 from dataclasses import replace
@@ -11,7 +11,7 @@ import numpy as np
 
 from histobridge.errors import InputError
 from histobridge.raster.grid import Window
-from histobridge.slides.kinds import CONVERT_FIX, ZARR_SUFFIX
+from histobridge.slides.kinds import CONVERT_FIX
 from histobridge.slides.readers import metadata
 from histobridge.slides.readers.image import Level, Sides, StoredImage, check_piece, level_scale
 from histobridge.slides.readers.scenes import Candidate, ImageSummary, chosen, summarised
@@ -19,10 +19,6 @@ from histobridge.support.arrays import Array
 
 # Each read costs zarr about a millisecond, however small it is.
 _LEAST_TILE = 512
-
-
-def is_zarr(path: Path) -> bool:
-    return path.suffix.lower() == ZARR_SUFFIX and path.is_dir()
 
 
 def list_zarr(path: Path) -> list[ImageSummary]:
@@ -72,7 +68,8 @@ def _attributes(group: Any) -> dict[str, Any]:
 def _candidate(path: Path, series: int, group: Any, element: Any) -> Candidate:
     scales = _attributes(group)["multiscales"][0]
     # Before 0.4 axes were only names, and before 0.3 they were always these five.
-    axes = [a if isinstance(a, dict) else {"name": a} for a in scales.get("axes", "tczyx")]
+    system = scales.get("coordinateSystems", [scales])[0]
+    axes = [a if isinstance(a, dict) else {"name": a} for a in system.get("axes", "tczyx")]
     names = "".join("c" if a.get("type") == "channel" else a["name"][:1].lower() for a in axes)
     arrays = [group[dataset["path"]] for dataset in scales["datasets"]]
     if not {"x", "y"} <= set(names) or len(names) != arrays[0].ndim:
@@ -92,7 +89,8 @@ def _pixel_sides(scales: dict[str, Any], axes: list[dict[str, Any]], names: str)
     steps = [
         step["scale"]
         for holder in (scales["datasets"][0], scales)
-        for step in holder.get("coordinateTransformations", ())
+        for sequence in holder.get("coordinateTransformations", ())
+        for step in sequence.get("transformations", [sequence])
         if "scale" in step
     ]
     sizes = (

@@ -22,7 +22,7 @@ from histobridge.slides.readers.image import Level, Sides, Size, StoredImage, le
 from histobridge.support.arrays import Array
 
 _SIDE_NAME = re.compile(
-    r"(?i)(?:^|[-_ #:(\[]|slide)(label|macro|overview|thumbnail|preview)"
+    r"(?i)(?:^|[-_ #:(\[]|slide)(label|macro|overview|thumbnail|preview|sample mask|focus map)"
     r"[-_ ]?(?:image|picture|scan)?[)\]]?[\s\d#]*$"
 )
 _SCENE_NAME = re.compile(r"(?i)scene|region|roi")
@@ -71,12 +71,16 @@ class Candidate:
         return self.size[0] * self.size[1]
 
 
-def version_of(path: Path, *_: object) -> tuple[object, ...]:
+def _version_of(path: Path, *_: object) -> tuple[object, ...]:
     found = path.stat()
     return path.absolute(), found.st_ino, found.st_size, found.st_mtime_ns, found.st_ctime_ns
 
 
-@cachetools.cached(cachetools.LRUCache(4096), key=version_of, lock=threading.Lock())
+# One memory for all that list a file's images, since a command asks several times.
+remembered = cachetools.cached(cachetools.LRUCache(4096), _version_of, threading.Lock())
+
+
+@remembered
 def summarised(path: Path, candidates: Sequence[Candidate]) -> list[ImageSummary]:
     """In the order given. At least one is a scene."""
     kinds = {each.series: _named_kind(each) for each in candidates}

@@ -162,7 +162,8 @@ def _image(path: Path, levels: list[Any], ome: Any, element: Any, labels: bool) 
         raise InputError(path, cause, f"{DAMAGED_FIX}, or convert the set with bioformats2raw")
     planes = series.size // first.size
     # Bio-Formats stores red, green and blue as three pages, and QuPath a mask for each class.
-    is_stacked = first.samplesperpixel == 1 and series.axes in ("CYX", *["IYX", "QYX"] * labels)
+    axes = "".join(axis for axis, size in zip(series.axes, series.shape, strict=True) if size > 1)
+    is_stacked = axes in ("CYX", *["IYX", "QYX"] * labels) and len(series.pages) == planes > 1
     count = planes if is_stacked else first.samplesperpixel
     channels = [] if element is None else metadata.ome_channels(element)
     samples, refusal = samples_of(first)
@@ -189,5 +190,6 @@ def _image(path: Path, levels: list[Any], ome: Any, element: Any, labels: bool) 
         palette=palette_of(first) if count == first.samplesperpixel else None,
         ome=ome,
         is_lossy=first.compression in JPEG_KINDS,
+        is_sparse=any(0 in pages[0].databytecounts for pages in stacks),
         refusal=refusal or metadata.fluorescence(channels),
     )

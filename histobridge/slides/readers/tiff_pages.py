@@ -48,6 +48,8 @@ def samples_of(page: Any) -> tuple[Samples, Refusal | None]:
         return Samples(), Refusal(f"we do not read its compression, {_named(page.compression)}")
     if model == "ycbcr" and _codec_gives_rgb(page):
         model = "rgb"
+    if (model, colors) == ("rgb", 4):  # Bio-Formats and others leave out the tag for opacity
+        colors, extras = 3, (EXTRASAMPLE.UNASSALPHA,)
     kind = next((each for each in extras if each in _ALPHAS), None)
     alpha = None if kind is None else colors + extras.index(kind)
     bits = page.bitspersample if page.bitspersample != 8 * page.dtype.itemsize else None

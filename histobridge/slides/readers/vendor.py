@@ -12,6 +12,7 @@ from histobridge.errors import InputError
 from histobridge.raster.grid import Window
 from histobridge.slides.kinds import VENDOR_SUFFIXES
 from histobridge.slides.readers import metadata
+from histobridge.slides.readers.colors import sampled_tiles
 from histobridge.slides.readers.image import (
     Level,
     Refusal,
@@ -27,6 +28,7 @@ from histobridge.support.arrays import Array
 
 _PLAIN_TIFF = "generic-tiff"
 _NDPI_FILTER_SET = 65434
+_BRIGHTER_THAN_14_BITS = 64
 _DECLINED_FIX = (
     "If the scanner's viewer opens it, convert it to OME-Zarr with bioformats2raw. "
     "If not, copy it again, with any folder or files that came with it"
@@ -66,11 +68,12 @@ def open_vendor_slide(path: Path, series: int | None, labels: bool) -> StoredIma
     try:
         check_series(path, series or 0, [ImageSummary(0, "", *handle.dimensions)])
         image = _direct_svs(path, handle) if vendor == "aperio" else None
+        image = image or openslide_image(path, handle)
         return replace(
-            image or openslide_image(path, handle),
+            image,
             properties=properties,
-            pixel_sides=_pixel_sides(properties) or (image.pixel_sides if image else None),
-            refusal=_fluorescence(path, properties),
+            pixel_sides=_pixel_sides(properties) or image.pixel_sides,
+            refusal=_fluorescence(path, properties) or _lost_bits(image, properties),
         )
     except BaseException:
         handle.close()
@@ -79,19 +82,16 @@ def open_vendor_slide(path: Path, series: int | None, labels: bool) -> StoredIma
 
 def _direct_svs(path: Path, handle: openslide.OpenSlide) -> StoredImage | None:
     """Only with plain JPEG tiles, all present: OpenSlide repaints a missing one from below."""
-    with tifffile.TiffFile(path) as tiff:
-        tiled = [page for each in tiff.pages if (page := each.aspage()).is_tiled]
-        is_plain = tiff.is_svs and all(
-            page.compression == tifffile.COMPRESSION.JPEG
-            and page.shape[2:] == (3,)
-            and all(page.databytecounts)
-            for page in tiled
-        )
-        sizes = tuple((page.imagewidth, page.imagelength) for page in tiled)
-    if not is_plain or sizes != handle.level_dimensions:
+    if "JPEG/" not in handle.properties.get("tiff.ImageDescription", ""):
         return None
-    handle.close()
-    return open_tiff(path, None, False)
+    image = open_tiff(path, None, False)
+    sizes = tuple((level.width, level.height) for level in image.levels if level.reduction == 1)
+    is_plain = image.is_lossy and (image.samples, image.channels) == (Samples(), 3)
+    if is_plain and not image.is_sparse and sizes == handle.level_dimensions:
+        handle.close()
+        return image
+    image.close()
+    return None
 
 
 def openslide_image(path: Path, handle: openslide.OpenSlide) -> StoredImage:
@@ -111,6 +111,16 @@ def openslide_image(path: Path, handle: openslide.OpenSlide) -> StoredImage:
 def _pixel_sides(properties: dict[str, str]) -> Sides | None:
     sizes = (metadata.in_microns(properties.get(f"openslide.mpp-{axis}"), "um") for axis in "xy")
     return metadata.both_sides(*sizes)
+
+
+def _lost_bits(image: StoredImage, properties: dict[str, str]) -> Refusal | None:
+    """OpenSlide keeps the upper half of 16 bits, which is nearly black if the camera had 12."""
+    if properties.get("zeiss.Information.Image.PixelType") != "Bgr48":
+        return None
+    tiles = (tile[tile[..., 3] == 255, :3] for tile in sampled_tiles(image))
+    if any(tile.max(initial=0) >= _BRIGHTER_THAN_14_BITS for tile in tiles):
+        return None
+    return Refusal("OpenSlide cannot read its colours, which use fewer than their 16 bits")
 
 
 def _fluorescence(path: Path, properties: dict[str, str]) -> Refusal | None:
