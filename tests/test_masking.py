@@ -191,9 +191,10 @@ def test_vectorize_keeps_a_file_that_it_replaces(cli, tmp_path):
 
 
 def test_a_picture_is_not_a_mask(cli, tmp_path):
-    Image.fromarray(painted(9, 9, ground=(1, 2, 3))).save(tmp_path / "m.png")
+    picture = np.random.default_rng(0).integers(90, 160, (40, 40, 3), np.uint8)
+    Image.fromarray(picture).save(tmp_path / "m.png")
     one_line_error(
-        cli("vectorize", tmp_path / "m.png", "--out", tmp_path / "a.xml"), "colour picture"
+        cli("vectorize", tmp_path / "m.png", "--out", tmp_path / "a.xml"), "it is a picture"
     )
 
 

@@ -16,6 +16,7 @@ AnnotationFolder = Annotated[
 
 
 def _shared(
+    series: options.Series = None,
     renames: options.Renames = None,
     roi: options.Roi = None,
     ignore: options.Ignore = None,
@@ -57,6 +58,7 @@ def import_xml_command(
         Path | None, Option(metavar="FILE.csv", help="The class of each slide's layers.")
     ] = None,
     class_from: options.ClassFrom = "auto",
+    flip_y: options.FlipY = False,
     shared: dict[str, Any],
     scheduler: options.Scheduler = None,
 ) -> None:
@@ -68,14 +70,15 @@ def import_xml_command(
       histobridge import-xml slides/ --dry-run --classes layers.csv
       histobridge import-xml slides/ --classes layers.csv --out study
     """
-    shared |= {"annotations": annotations, "class_from": class_from}
+    shared |= {"annotations": annotations, "class_from": class_from, "flip_y": flip_y}
     if dry_run:
         from histobridge.support.tables import read_table
 
         table = classes or (
             out.with_name(f"{out.name}-classes.csv") if out else Path("classes.csv")
         )
-        wanted = {key: shared[key] for key in ("annotations", "class_from", "renames", "force")}
+        keys = ("annotations", "series", "class_from", "renames", "force")
+        wanted = {key: shared[key] for key in keys}
         failed = histobridge.write_layer_table(slides, table, **wanted)
         print_table(read_table(table, ["slide", "layer"]))
         print(f"Wrote {table}. Fill in its class column, then import with --classes {table}")
@@ -100,6 +103,7 @@ def import_qupath_command(
         bool, Option("--detections", help="Import detections and cells, not annotations.")
     ] = False,
     class_from: options.ClassFrom = "auto",
+    flip_y: options.FlipY = False,
     plane: options.Plane = None,
     shared: dict[str, Any],
 ) -> None:
@@ -118,6 +122,7 @@ def import_qupath_command(
         path_map=options.pairs(path_map, "--path-map"),
         detections=detections,
         class_from=class_from,
+        flip_y=flip_y,
         plane=plane,
         **shared,
     )
@@ -133,6 +138,9 @@ def import_masks_command(
     labels: Annotated[Path, Option(metavar="DIR", help="Masks named like the images.")],
     out: StudyOut,
     instances: options.Instances = False,
+    instance_maps: Annotated[
+        Path | None, Option(metavar="DIR", help="Object numbers, beside the classes in --labels.")
+    ] = None,
     shared: dict[str, Any],
 ) -> None:
     """Make a study from images with label maps or instance maps.
@@ -141,4 +149,5 @@ def import_masks_command(
     Example:
       histobridge import-masks images/ --labels labels/ --slide-mpp 0.5 --class 1=Tumor --out study
     """
-    _finish(histobridge.import_masks(images, labels, out, instances=instances, **shared))
+    shared |= {"instances": instances, "instance_maps": instance_maps}
+    _finish(histobridge.import_masks(images, labels, out, **shared))

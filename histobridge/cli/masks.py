@@ -14,6 +14,7 @@ def rasterize_command(
     annotations: Annotated[Path, Argument(help="An annotation file of any format.")],
     slide: Annotated[Path, Option(metavar="FILE", help="The slide that it was drawn on.")],
     out: Annotated[Path, Option(metavar="MASK.ome.tif", help="The mask to write.")],
+    series: options.Series = None,
     mpp: options.MaskMpp = None,
     slide_mpp: options.SlideMpp = None,
     renames: options.Renames = None,
@@ -23,6 +24,7 @@ def rasterize_command(
     background: options.Background = None,
     rank: options.Rank = None,
     plane: options.Plane = None,
+    flip_y: options.FlipY = False,
     force: options.Force = False,
 ) -> None:
     """Turn annotations into a mask. A pixel is inside when its centre is.
@@ -35,6 +37,7 @@ def rasterize_command(
         annotations,
         slide,
         out,
+        series=series,
         mpp=mpp,
         slide_mpp=slide_mpp,
         renames=options.pairs(renames, "--class"),
@@ -44,6 +47,7 @@ def rasterize_command(
         background=background or (),
         rank=rank or (),
         plane=plane,
+        flip_y=flip_y,
         force=force,
     )
     values = {0: "(background)", **legend.classes, 255: "(ignored)"}
@@ -54,13 +58,15 @@ def rasterize_command(
 @options.with_groups(cleanup=options.cleanup)
 def vectorize_command(
     *,
-    mask: Annotated[Path, Argument(help="One of our masks, or a PNG or TIFF of labels.")],
+    mask: Annotated[Path, Argument(help="One of our masks, or an image of values or colours.")],
     out: Annotated[Path, Option(metavar="FILE", help="A .geojson or .xml file.")],
     slide: Annotated[
         Path | None, Option(metavar="FILE", help="Gives the scale of a mask from elsewhere.")
     ] = None,
+    series: options.Series = None,
     slide_mpp: options.SlideMpp = None,
     renames: options.Renames = None,
+    background: options.Background = None,
     instances: options.Instances = False,
     cleanup: "histobridge.CleanupRequest",
     force: options.Force = False,
@@ -76,8 +82,10 @@ def vectorize_command(
         mask,
         out,
         slide=slide,
+        series=series,
         slide_mpp=slide_mpp,
         renames=options.pairs(renames, "--class"),
+        background=background or (),
         instances=instances,
         cleanup=cleanup,
         force=force,

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import logging
+import math
 import threading
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import ExitStack
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 from typing import Any, Self
@@ -16,14 +18,16 @@ import numpy as np
 import shapely
 import tifffile
 
-from histobridge.annotations import Annotations, Color
+from histobridge.annotations import PALETTE, Annotations, Color
+from histobridge.classes import unpacked
 from histobridge.errors import InputError
 from histobridge.geometry import Geometries
 from histobridge.masks.outlines import kept_whole
-from histobridge.raster.grid import Grid, Raster, Window, is_uniform, per_pixel
+from histobridge.masks.pixels import BLACK, WHITE, LabelPlane, label_name, label_planes
+from histobridge.raster.grid import Computed, Grid, Raster, Window, is_uniform, per_pixel
 from histobridge.raster.tiles import TileCache, TileStore
-from histobridge.raster.trace import trace
-from histobridge.roles import IGNORE_CLASS, ONLY_CLASS
+from histobridge.raster.trace import Outlines, trace_outlines
+from histobridge.roles import BACKGROUND_CLASS, IGNORE_CLASS, ONLY_CLASS
 from histobridge.slides.info import SlideInfo, plausible_mpp
 from histobridge.slides.readers import open_image
 from histobridge.support.arrays import Array
@@ -37,6 +41,11 @@ IGNORED = 255
 _TILE = 512
 _LEVEL_STEP = 4
 _LEGEND_KEY = "histobridge"
+# Keeps the labels of the channels apart.
+_PLANE_STEP = 1 << 40
+_MANY_CLASSES = 64
+
+log = logging.getLogger(__name__)
 
 
 class Legend(msgspec.Struct, frozen=True):
@@ -51,6 +60,10 @@ class Legend(msgspec.Struct, frozen=True):
     vendor: str | None = None
     bounds: tuple[int, int, int, int] | None = None
     """The part of the slide that QuPath shows."""
+    stretch: tuple[float, float] = (1.0, 1.0)
+    """Multiplies `downsample` across and down, as for square pixels on a slide of oblong ones."""
+    aspect: float = 1.0
+    """The height of one of the slide's pixels over its width."""
 
     @classmethod
     def of(
@@ -64,6 +77,8 @@ class Legend(msgspec.Struct, frozen=True):
             (slide.width, slide.height),
             slide.vendor,
             slide.bounds,
+            grid.stretch,
+            slide.aspect,
         )
 
 
@@ -77,8 +92,8 @@ def write_mask(raster: Raster, path: Path, legend: Legend, *, source: Path | Non
         "axes": "YX",
         "MapAnnotation": {_LEGEND_KEY: msgspec.json.encode(legend).decode()},
     }
-    if mpp := raster.grid.mpp:
-        metadata |= {"PhysicalSizeX": mpp, "PhysicalSizeY": mpp}
+    if sides := _pixel_sides(raster.grid, legend):
+        metadata |= {"PhysicalSizeX": sides[0], "PhysicalSizeY": sides[1]}
     with (
         atomic_output(path) as partial,
         tifffile.TiffWriter(partial, bigtiff=True, ome=True) as tiff,
@@ -86,6 +101,7 @@ def write_mask(raster: Raster, path: Path, legend: Legend, *, source: Path | Non
     ):
         for index, grid in enumerate(grids):
             next_level = stores.enter_context(TileStore(grid.coarser(_LEVEL_STEP), np.uint8(0)))
+            sides = _pixel_sides(grid, legend)
             tiff.write(
                 _encoded_tiles(raster, next_level, has_objects),
                 shape=grid.window.shape,
@@ -93,7 +109,7 @@ def write_mask(raster: Raster, path: Path, legend: Legend, *, source: Path | Non
                 tile=(_TILE, _TILE),
                 compression="zlib",
                 photometric="minisblack",
-                resolution=(1e4 / grid.mpp,) * 2 if grid.mpp else None,
+                resolution=sides and (1e4 / sides[0], 1e4 / sides[1]),
                 resolutionunit="centimeter" if grid.mpp else None,
                 subifds=None if index else len(grids) - 1,
                 subfiletype=1 if index else 0,
@@ -103,6 +119,14 @@ def write_mask(raster: Raster, path: Path, legend: Legend, *, source: Path | Non
         if source and not has_objects.is_set():
             cause = "no object covers a pixel of the mask"
             raise InputError(source, cause, "Use a finer `mpp`, and check `roi` and `ignore`")
+
+
+def _pixel_sides(grid: Grid, legend: Legend) -> tuple[float, float] | None:
+    """The width and height of the mask's pixels in µm."""
+    if not grid.mpp or (grid.stretch == (1, 1) and legend.aspect == 1):
+        return (grid.mpp, grid.mpp) if grid.mpp else None
+    across, down = np.multiply(grid.stretch, legend.aspect ** np.array([-0.5, 0.5])) * grid.mpp
+    return float(f"{across:.8g}"), float(f"{down:.8g}")
 
 
 def _compress(tile: Array) -> bytes:
@@ -145,7 +169,7 @@ def _encoded_tiles(
 
 
 class MaskFile:
-    """One of our masks, or any image of integer labels. Use it as a context manager."""
+    """One of our masks, or any image of labels. Use it as a context manager."""
 
     def __init__(self, path: StrPath, slide: SlideInfo | None = None) -> None:
         """`slide` gives the scale of a mask that does not carry its own."""
@@ -154,12 +178,16 @@ class MaskFile:
         self._cache = TileCache(16)
         try:
             self.legend = self._read_legend()
-            if image.planes > 1 or image.channels not in (1, 3, 4):
-                raise self._not_labels("it has several planes or channels")
+            if image.planes > 1:
+                cause = "this is not a mask: it has several z slices or time points"
+                raise InputError(self.path, cause, "Export one of them")
             level = image.levels[0]
-            downsample = self.legend.downsample if self.legend else self._scale_to(slide)
-            mpp = image.mpp if self.legend else plausible_mpp(image.mpp)
-            self.grid = Grid(level.width, level.height, downsample, mpp)
+            if legend := self.legend:
+                mpp = image.mpp and image.mpp / round(math.prod(legend.stretch), 12) ** 0.5
+                self.grid = Grid(level.width, level.height, legend.downsample, mpp, legend.stretch)
+            else:
+                mpp = plausible_mpp(image.mpp)
+                self.grid = Grid(level.width, level.height, self._scale_to(slide), mpp)
         except BaseException:
             image.close()
             raise
@@ -170,19 +198,22 @@ class MaskFile:
         if not (self.legend and self.legend.slide_size):
             return None
         mpp = self.grid.mpp and self.grid.mpp / self.grid.downsample
-        return SlideInfo(
-            self.path, *self.legend.slide_size, mpp, self.legend.vendor, self.legend.bounds
-        )
+        legend, size = self.legend, self.legend.slide_size
+        return SlideInfo(self.path, *size, mpp, legend.vendor, legend.bounds, aspect=legend.aspect)
+
+    @property
+    def palette(self) -> Array | None:
+        return self._image.palette
 
     def read(self, window: Window) -> Array:
-        fill = np.zeros(self._image.channels, self._image.dtype)
-        pixels = self._image.levels[0].read(window, fill, self._cache)
-        labels = pixels[..., 0]
-        if pixels.shape[2] > 1 and (pixels[..., 1:3] != pixels[..., :1]).any():
-            raise self._not_labels("it is a colour picture")
-        if labels.dtype.kind in "fi" and ((labels < 0) | (labels % 1 != 0)).any():
-            raise self._not_labels("it has negative or fractional values")
-        return labels if labels.dtype == np.uint8 else labels.astype(np.int32, order="C")
+        """The stored values of the first channel, which are all of one of our masks."""
+        return self._stored(window)[..., 0]
+
+    def planes(self, *, instances: bool, by_color: bool) -> list[LabelPlane]:
+        if self.legend:
+            return [LabelPlane(self, has_zero=True)]
+        stored = Computed(self.grid, self._stored)
+        return label_planes(self.path, self._image, stored, instances=instances, by_color=by_color)
 
     def __enter__(self) -> Self:
         return self
@@ -190,13 +221,11 @@ class MaskFile:
     def __exit__(self, *_: object) -> None:
         self._image.close()
 
-    def _not_labels(self, why: str) -> InputError:
-        fix = "Give a PNG or TIFF with one whole number for each pixel"
-        return InputError(self.path, f"this is not a mask: {why}", fix)
+    def _stored(self, window: Window) -> Array:
+        fill = np.zeros(self._image.channels, self._image.dtype)
+        return self._image.levels[0].read(window, fill, self._cache)
 
     def _read_legend(self) -> Legend | None:
-        if self._image.is_lossy:
-            raise self._not_labels("JPEG compression has changed its values")
         ome = self._image.ome
         entry = None if ome is None else ome.find(f".//{{*}}M[@K='{_LEGEND_KEY}']")
         try:
@@ -219,48 +248,120 @@ class MaskFile:
         raise InputError(self.path, cause, "Give the mask of that whole image")
 
 
-def trace_mask(mask: MaskFile, *, instances: bool = False, zero: bool = False) -> Annotations:
-    """Exact outlines in the mask's own pixels. `layers` holds each object's value.
+@dataclass(frozen=True)
+class TracedMask:
+    """A mask's outlines in its own pixels, before any polygon is built."""
 
-    A value without a name is its own class. With `instances`, each value is one object.
-    With `zero`, value 0 is traced too.
-    """
-    source = per_pixel(mask, lambda block: block.astype(np.int32) + 1) if zero else mask
-    polygons, values = trace(source)
-    return named_objects(mask, polygons, values - zero, instances=instances)
+    mask: MaskFile
+    outlines: Outlines
+    planes: list[LabelPlane]
+
+    @classmethod
+    def of(
+        cls, mask: MaskFile, *, instances: bool = False, zero: bool = False, by_color: bool = False
+    ) -> TracedMask:
+        planes = mask.planes(instances=instances, by_color=by_color)
+        if planes and planes[0].channel is None:
+            labels = planes[0].labels
+            with_zero = per_pixel(labels, lambda block: np.where(block, block, np.int32(BLACK)))
+            return cls(mask, trace_outlines(with_zero if zero else labels), planes)
+        parts = [trace_outlines(plane.labels) for plane in planes]
+        for index, part in enumerate(parts):
+            part.regions[:, 2] += index * _PLANE_STEP
+        return cls(mask, Outlines.in_reading_order([Outlines.none(), *parts]), planes)
+
+    def objects(
+        self, polygons: Geometries, *, instances: bool = False, background: Collection[str] = ()
+    ) -> Annotations:
+        """With `instances`, each label is one object, but for those of the `background`."""
+        mask, values = self.mask, self.outlines.values
+        if instances:
+            polygons, values = _one_per_value(polygons, values)
+        distinct, rows = np.unique(values, return_inverse=True)
+        labels = distinct.tolist()
+        layers, classes = self._names(labels, instances, background)
+        if len(kinds := set(classes)) > _MANY_CLASSES and not mask.legend:
+            said = "%s: each of its %d labels is a class. If they number objects, pass `instances`."
+            log.warning(said, mask.path, len(kinds))
+        objects = Annotations.of(
+            polygons,
+            classes=np.array(classes, object)[rows],
+            layers=np.array(layers, object)[rows],
+            predicted=bool(mask.legend and mask.legend.predicted),
+            colors=mask.legend.colors if mask.legend else self._colors(labels, classes, instances),
+            mpp=mask.grid.mpp and mask.grid.mpp / mask.grid.downsample,
+        )
+        return kept_whole(objects) if instances else objects
+
+    def _names(
+        self, labels: list[int], instances: bool, background: Collection[str]
+    ) -> tuple[list[str], list[str]]:
+        """Each label as a user types it, and its class."""
+        if not labels or self.planes[0].channel is not None:
+            planes = [self.planes[label // _PLANE_STEP] for label in labels]
+            layers = [str(plane.channel) for plane in planes]
+            nameless = [ONLY_CLASS] * len(layers) if instances else layers
+            return layers, [p.name or name for p, name in zip(planes, nameless, strict=True)]
+        legend, has_zero, is_colored = self.mask.legend, self.planes[0].has_zero, labels[0] < BLACK
+        names = {**legend.classes, IGNORED: IGNORE_CLASS} if legend and not instances else {}
+        if is_colored and not (instances and has_zero):
+            names[IGNORED] = WHITE if has_zero else BACKGROUND_CLASS
+        elif not (has_zero or instances or background) and IGNORED in labels and labels[1:]:
+            said = "%s: it has value 255 and no 0. If 255 is its background, pass `background`."
+            log.warning(said, self.mask.path)
+        layers = list(map(label_name, labels))
+        classes = [names.get(label, name) for label, name in zip(labels, layers, strict=True)]
+        for row in range(len(labels) if instances else 0):
+            if classes[row] not in ("0", BACKGROUND_CLASS, *background):
+                layers[row], classes[row] = "1", ONLY_CLASS
+        return layers, classes
+
+    def _colors(self, labels: list[int], classes: list[str], instances: bool) -> dict[str, Color]:
+        colors: dict[str, Color] = {}
+        for label, name in () if instances else zip(labels, classes, strict=True):
+            palette = self.planes[0].palette
+            if label < BLACK:
+                colors[name] = unpacked(~label)
+            elif self.planes[0].channel is not None:
+                colors[name] = PALETTE[label // _PLANE_STEP % len(PALETTE)]
+            elif palette is not None and 0 < label < IGNORED and np.ptp(palette[label]):
+                colors[name] = tuple(palette[label].tolist())
+        return colors
 
 
-def named_objects(
-    mask: MaskFile, polygons: Geometries, values: Array, *, instances: bool = False
+def trace_mask(
+    mask: MaskFile,
+    *,
+    instances: bool = False,
+    zero: bool = False,
+    by_color: bool = False,
+    background: Collection[str] = (),
 ) -> Annotations:
-    names = {} if mask.legend is None else {**mask.legend.classes, IGNORED: IGNORE_CLASS}
-    if instances:
-        polygons, values = _one_per_value(polygons, values)
-        values, names = np.minimum(values, 1), {1: ONLY_CLASS}
-    distinct, rows = np.unique(values, return_inverse=True)
-    texts = np.array([str(value) for value in distinct.tolist()], object)
-    objects = Annotations.of(
-        polygons,
-        classes=np.array([names.get(int(text), text) for text in texts], object)[rows],
-        layers=texts[rows],
-        predicted=bool(mask.legend and mask.legend.predicted),
-        colors=mask.legend.colors if mask.legend else None,
-        mpp=mask.grid.mpp and mask.grid.mpp / mask.grid.downsample,
-    )
-    return kept_whole(objects) if instances else objects
+    """Exact outlines in the mask's own pixels. `layers` holds each one's value, colour or channel.
+
+    A label without a name is its own class. With `instances`, each label is one object.
+    With `zero`, value 0 is traced too. With `by_color`, a palette's colours are the labels.
+    """
+    traced = TracedMask.of(mask, instances=instances, zero=zero, by_color=by_color)
+    return traced.objects(traced.outlines.polygons(), instances=instances, background=background)
 
 
 def on_slide(annotations: Annotations, mask: MaskFile) -> Annotations:
     """From the mask's pixels to the slide's."""
     geometries = mask.grid.to_slide(annotations.geometries)
-    if mask.legend and (size := mask.legend.slide_size) and mask.grid.downsample != 1:
+    if mask.legend and (size := mask.legend.slide_size) and mask.grid.scale != (1, 1):
         geometries = shapely.transform(geometries, lambda points: np.minimum(points, size))
     return replace(annotations, geometries=geometries)
 
 
 def meaning_of_255(classes: Collection[str]) -> dict[str, str]:
-    """In a mask from elsewhere, 255 is the foreground if it stands alone, and ignored if not."""
+    """In a mask from elsewhere, 255 is the foreground if it stands alone, and ignored if not.
+
+    Among colours it is white: a class if any mask is black in places, and else the background.
+    """
     value = str(IGNORED)
+    if WHITE in classes or BACKGROUND_CLASS in classes:
+        return {value: WHITE if WHITE in classes else BACKGROUND_CLASS}
     if value not in classes:
         return {}
     return {value: IGNORE_CLASS if set(classes) - {value, "0"} else ONLY_CLASS}

@@ -18,6 +18,7 @@ from histobridge.formats.marks import review_verdicts
 from histobridge.masks.labels import class_values
 from histobridge.slides.discovery import name_key, unique_name
 from histobridge.slides.info import PixelSize, SlideInfo
+from histobridge.slides.mask_names import tiled_slide
 from histobridge.study.entries import Update, write_entry
 from histobridge.study.layers import layer_digest, objects_of
 from histobridge.study.manifest import (
@@ -159,6 +160,7 @@ class StudyEditor:
             mpp=size.mpp,
             mpp_source=size.source,
             patient=patient,
+            tile_of=tiled_slide(slide.path),
             split="validation" if is_held_out else "train",
         )
 

@@ -1,7 +1,7 @@
 """What every importer does: from slides and their annotation files to layers of a study."""
 
 import logging
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, fields
 from functools import partial
@@ -11,17 +11,18 @@ from typing import Any
 from histobridge.annotations import Annotations, Color
 from histobridge.classes import check_classes, rename_classes
 from histobridge.errors import FileError, InputError, OutputError, UsageError
-from histobridge.formats.frames import shifted
+from histobridge.formats.frames import flipped, shifted
 from histobridge.geometry import Geometries
 from histobridge.masks.labels import Labels, RegionSource, on_one_plane
 from histobridge.roles import ONLY_CLASS
+from histobridge.slides.archives import files_under
 from histobridge.slides.discovery import find_slides, fingerprint, pair_files
 from histobridge.slides.info import SlideInfo, check_given_mpp, remembered_mpp
 from histobridge.slides.slide import slide_info
 from histobridge.study.editor import ImportResult, StudyEditor, editing
 from histobridge.study.entries import Update
 from histobridge.study.layers import as_layer, layer_digest, with_predictions
-from histobridge.support.files import StrPath, stem_of
+from histobridge.support.files import StrPath, real_path, split_series, stem_of
 from histobridge.support.parallel import each_slide
 from histobridge.support.progress import track
 from histobridge.support.records import stored_path
@@ -36,6 +37,7 @@ log = logging.getLogger(__name__)
 class ImportOptions:
     """The keywords that the importers share."""
 
+    series: int | None = None
     roi: StrPath | Annotations | None = None
     ignore: Sequence[str] = ()
     background: Sequence[str] = ()
@@ -45,6 +47,7 @@ class ImportOptions:
     slide_mpp: float | None = None
     mpp: float | None = None
     offset: tuple[float, float] = (0, 0)
+    flip_y: bool = False
     plane: str | None = None
     patients: StrPath | None = None
     patient_pattern: str | None = None
@@ -83,27 +86,53 @@ class Loaded:
 
 
 def paired_sources(
-    slides: StrPath | Iterable[StrPath],
+    paths: Sequence[Path],
     folder: StrPath | None,
     suffixes: Sequence[str],
     read: Callable[[Path, SlideInfo], Annotations],
     result: ImportResult,
+    series: int | None,
+    *,
+    in_projects: Collection[Path] | None = None,
+    other_files: Collection[Path] = (),
 ) -> list[Source]:
-    """Each slide with its file, beside it or in `folder`."""
-    pairs = pair_files(found := find_slides(slides), folder, suffixes)
-    if not pairs:
-        slide_info(found[0])  # a wrong kind of file is the likelier cause
-        cause = f"there is no {stem_of(found[0])}{suffixes[0]} in {folder or found[0].parent}"
-        raise InputError(found[0], cause, "Name each slide's file after it, or pass its folder")
-    sources = []
+    """Each slide with its file, beside it or in `folder`.
+
+    The slides `in_projects` need no file, and `other_files` are read for something else.
+    """
+    pairs = pair_files(found := find_slides(paths, series), folder, suffixes)
+    usual = next(suffix for suffix in suffixes if suffix.startswith("."))
+    served, sources, bare = set(map(real_path, in_projects or ())), [], []
     for slide in found:
-        if (origin := pairs.get(slide)) is None:
-            result.skip(slide, f"it has no {stem_of(slide)}{suffixes[0]}")
-        elif isinstance(origin, Path):
+        if isinstance(origin := pairs.get(slide), Path):
             sources.append(Source(slide, origin, partial(read, origin)))
-        elif origin not in result.failed:
+        elif origin is None and real_path(slide) not in served:
+            with result.catching():
+                slide_info(slide)  # one that cannot be read has failed, with or without a file
+                bare.append(slide)
+        elif origin and origin not in result.failed:
             result.failed.append(origin)
+    if not pairs and in_projects is None:
+        for slide in bare[:1]:
+            cause = f"there is no {stem_of(slide)}{usual} in {folder or slide.parent}"
+            fix = "Name each slide's file after it, or pass its folder"
+            result.failed.append(InputError(slide, cause, fix))
+        result.require(pairs, paths[0], "Check the path")
+    for slide in bare:
+        result.skip(slide, f"it has no {stem_of(slide)}{usual}")
+    # With single slides, the other files of a folder are simply those of other slides.
+    if archives := [path for path in paths if path.is_dir() and path not in found]:
+        used = [*(split_series(s)[0] for s in found), *(e.origin for e in sources), *other_files]
+        _name_unused([Path(folder)] if folder else archives, suffixes, used)
     return sources
+
+
+def _name_unused(folders: list[Path], suffixes: Sequence[str], used: list[Path]) -> None:
+    taken = set(map(real_path, used))
+    for folder in folders:
+        for file in files_under(folder, suffixes):
+            if real_path(file) not in taken:
+                log.warning("%s: passed over, since it was paired with no slide.", file)
 
 
 def load_sources(
@@ -132,7 +161,9 @@ def load_sources(
 def _load(source: Source, options: ImportOptions, study: Path) -> Loaded:
     stored_path(source.slide, study)  # refuses a path that cannot be recorded
     info = slide_info(source.slide)
-    found = shifted(source.read(info), options.offset)
+    found = source.read(info)
+    found = flipped(found, info, source.origin) if options.flip_y else found
+    found = shifted(found, options.offset)
     drawn = on_one_plane(found[~found.predicted], source.origin, options.plane)
     predictions = found.geometries[found.predicted & found.has_area]
     return Loaded(source, info, fingerprint(source.slide), drawn, predictions)

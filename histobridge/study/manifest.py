@@ -18,7 +18,7 @@ from histobridge.roles import EXCLUDED_CLASS
 from histobridge.slides.discovery import SlideLocator
 from histobridge.slides.slide import Slide, open_slide
 from histobridge.study.layers import Unannotated, without_model_outlines
-from histobridge.support.files import MASK_ENDING, StrPath
+from histobridge.support.files import MASK_ENDING, StrPath, split_series
 from histobridge.support.records import read_record, resolved_path
 from histobridge.support.text import counted
 
@@ -43,6 +43,8 @@ class StudySlide(msgspec.Struct, kw_only=True):
     mpp: float
     mpp_source: str
     patient: str | None = None
+    tile_of: str | None = None
+    """The slide that it was cut from. Without patients, that keeps its tiles on one side."""
     split: Literal["train", "validation"] = "train"
     unannotated: Unannotated = "roi"
     """The rule for its annotations as training reads them."""
@@ -174,7 +176,7 @@ class Study:
         path = resolved_path(slide.path, self.folder)
         if found := self._locator.find(path, slide.fingerprint):
             return found
-        if path.exists():
+        if split_series(path)[0].exists():
             cause = f"this is not the slide that {self.folder} was made from"
             raise InputError(path, cause, "Put that one back, or import this one")
         fix = "Put it back, or import it again from where it is now"

@@ -1,18 +1,17 @@
-"""The importers: ImageScope's XML, QuPath's projects and files, and label maps."""
+"""The importers of ImageScope's XML, and of QuPath's projects and files."""
 
 import logging
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
 import numpy as np
 import shapely
 
-from histobridge.annotations import PALETTE, Annotations
+from histobridge.annotations import Annotations
 from histobridge.classes import has_class, rename_classes
-from histobridge.errors import FileError, InputError, UsageError
+from histobridge.errors import FileError, InputError
 from histobridge.formats import read_annotations
 from histobridge.formats.class_table import (
     HEADER,
@@ -22,10 +21,12 @@ from histobridge.formats.class_table import (
     unnamed_layers,
 )
 from histobridge.formats.qupath import ProjectEntry, project_file, read_project
-from histobridge.masks.files import MaskFile, meaning_of_255, on_slide, trace_mask
-from histobridge.roles import ONLY_CLASS, REGION_CLASS, Role, roles_of
-from histobridge.slides.discovery import MASK_SUFFIXES, name_key
+from histobridge.formats.table import QUPATH_SUFFIXES
+from histobridge.roles import REGION_CLASS, Role, roles_of
+from histobridge.slides.archives import files_under
+from histobridge.slides.discovery import name_key, scenes_of, slides_under
 from histobridge.slides.info import SlideInfo
+from histobridge.slides.kinds import ZARR_SUFFIX
 from histobridge.slides.slide import with_given_mpp
 from histobridge.study.editor import ImportResult
 from histobridge.study.importer import (
@@ -36,12 +37,19 @@ from histobridge.study.importer import (
     load_sources,
     paired_sources,
 )
+from histobridge.study.label_maps import import_masks as import_masks
 from histobridge.study.manifest import Manifest, Study
-from histobridge.support.files import MASK_ENDING, StrPath, as_paths, atomic_output, check_output
+from histobridge.support.files import (
+    StrPath,
+    as_paths,
+    atomic_output,
+    check_output,
+    real_path,
+    with_series,
+)
 from histobridge.support.tables import write_table
 
-_XML_SUFFIXES = (".xml", ".annotations", ".ndpa")
-_QUPATH_SUFFIXES = (".geojson", ".qpdata", ".json")
+_XML_SUFFIXES = (".xml", ".annotations", ".ndpa", ".xml.gz", ".xml.zip")
 
 log = logging.getLogger(__name__)
 
@@ -51,6 +59,7 @@ def import_xml(
     out: StrPath,
     *,
     annotations: StrPath | None = None,
+    series: int | None = None,
     classes: StrPath | None = None,
     class_from: str = "auto",
     roi: StrPath | Annotations | None = None,
@@ -62,6 +71,7 @@ def import_xml(
     slide_mpp: float | None = None,
     mpp: float | None = None,
     offset: tuple[float, float] = (0, 0),
+    flip_y: bool = False,
     plane: str | None = None,
     patients: StrPath | None = None,
     patient_pattern: str | None = None,
@@ -70,10 +80,12 @@ def import_xml(
 ) -> ImportResult:
     """Make a study, or add to one, from slides that have `<stem>.xml` beside them.
 
-    `annotations` is another folder for the XML. `classes` is a table from `write_layer_table`.
-    Unannotated tissue is background inside `roi`, and with `sparse` nowhere. `ignore`, `rank` and
-    `background` name classes, and `renames` maps them. `slide_mpp` is the slides' pixel size, and
-    `mpp` that of the mask files. A slide that fails is listed in the result.
+    Folders are searched, and `series` picks one image of each file. `flip_y` is for files whose y
+    axis runs up. `annotations` is another folder for the XML. `classes` is a table from
+    `write_layer_table`. Unannotated tissue is background inside `roi`, and with `sparse` nowhere.
+    `ignore`, `rank` and `background` name classes, and `renames` maps them. `slide_mpp` is the
+    slides' pixel size, and `mpp` that of the mask files. A slide that fails is listed in the
+    result.
     """
     slides, slide_mpp = with_given_mpp(slides, slide_mpp)
     settings, result = ImportOptions.among(locals()), ImportResult.for_folder(out)
@@ -97,6 +109,7 @@ def write_layer_table(
     table: StrPath,
     *,
     annotations: StrPath | None = None,
+    series: int | None = None,
     class_from: str = "auto",
     renames: Mapping[str, str] | None = None,
     force: bool = False,
@@ -106,7 +119,7 @@ def write_layer_table(
     Returns the slides that failed.
     """
     table, result = check_output(table, force=force), ImportResult(Study(Path(), Manifest()))
-    loaded = _load_xml(slides, annotations, class_from, ImportOptions(), result)
+    loaded = _load_xml(slides, annotations, class_from, ImportOptions(series=series), result)
     uses = Counter(name_key(each.info.path.name) for each in loaded)
     rows: list[tuple[object, ...]] = []
     for each in loaded:
@@ -134,7 +147,7 @@ def _load_xml(
     def read(path: Path, slide: SlideInfo) -> Annotations:
         return read_annotations(path, slide=slide, class_from=class_from)
 
-    sources = paired_sources(paths, folder, _XML_SUFFIXES, read, result)
+    sources = paired_sources(paths, folder, _XML_SUFFIXES, read, result, settings.series)
     fix = "Draw closed regions, and save the XML"
     return load_sources(sources, settings, result, Path(folder or paths[0]), fix)
 
@@ -144,6 +157,7 @@ def import_qupath(
     out: StrPath,
     *,
     annotations: StrPath | None = None,
+    series: int | None = None,
     slides: StrPath | None = None,
     path_map: Mapping[str, str] | None = None,
     detections: bool = False,
@@ -157,6 +171,7 @@ def import_qupath(
     slide_mpp: float | None = None,
     mpp: float | None = None,
     offset: tuple[float, float] = (0, 0),
+    flip_y: bool = False,
     plane: str | None = None,
     patients: StrPath | None = None,
     patient_pattern: str | None = None,
@@ -183,33 +198,57 @@ def import_qupath(
             objects = _chosen(entry.read(slide, class_from=class_from), detections, kept_roles)
             has_region = roi is not None or Role.REGION in roles_of(objects)
             # Nobody saw the slide outside a cropped view, so it is not background there.
-            if (crop := _crop(entry, slide)) and len(objects) and not has_region:
+            crop = entry.view.outline(slide, entry.data_file)
+            if crop and len(objects) and not has_region:
                 view = Annotations.of([crop], classes=REGION_CLASS, planes=objects.planes[0])
                 objects = Annotations.concatenate([objects, view])
             parts.append(objects)
         return Annotations.concatenate(parts)
 
-    found = []
-    for project in filter(None, map(project_file, paths)):
-        entries = read_project(project, slides=slides, path_map=path_map)
-        for group in _by_slide(entries, result):
+    projects, loose = _projects_and_slides(paths, search=annotations is None)
+    found, entries = [], []
+    for project in projects:
+        own = []
+        with result.catching():
+            own = read_project(project, slides=slides, path_map=path_map)
+        entries += own
+        for group in _by_slide(own, series, result):
             first = group[0]
             assert first.slide_path
             found.append(
                 Source(first.slide_path, first.data_file, partial(read_entries, group), first.mpp)
             )
-    if loose := [path for path in paths if not project_file(path)]:
-        found += paired_sources(loose, annotations, _QUPATH_SUFFIXES, read_file, result)
+    if loose:
+        served = [entry.slide_path for entry in entries if entry.slide_path] if projects else None
+        found += paired_sources(
+            loose, annotations, QUPATH_SUFFIXES, read_file, result, series, in_projects=served
+        )
     fix = "Save the images in QuPath" + ("" if detections else ", or pass `detections=True`")
     loaded = load_sources(found, settings, result, paths[0], fix)
     return add_to_study(loaded, settings, result)
 
 
-def _by_slide(entries: list[ProjectEntry], result: ImportResult) -> list[list[ProjectEntry]]:
+def _projects_and_slides(paths: list[Path], *, search: bool) -> tuple[list[Path], list[Path]]:
+    """With `search`, a folder that is no project stands for the projects below it too."""
+    projects: dict[Path, Path] = {}
+    loose = []
+    for path in paths:
+        project = project_file(path)
+        is_archive = search and not project and path.is_dir() and path.suffix != ZARR_SUFFIX
+        found = [project] if project else files_under(path, [".qpproj"]) if is_archive else []
+        projects |= {real_path(each): each for each in found}
+        if not project and (not found or slides_under(path)):
+            loose.append(path)
+    return list(projects.values()), loose
+
+
+def _by_slide(
+    entries: list[ProjectEntry], series: int | None, result: ImportResult
+) -> list[list[ProjectEntry]]:
     """Different crops of one slide go together. Duplicate entries stay apart, to be noticed."""
     groups: dict[Path, list[list[ProjectEntry]]] = defaultdict(list)
     for entry in entries:
-        if not entry.has_data:
+        if not entry.was_saved:
             result.skip(Path(entry.name), "it was never saved in QuPath")
         elif entry.slide_path is None:
             with result.catching():
@@ -220,6 +259,10 @@ def _by_slide(entries: list[ProjectEntry], result: ImportResult) -> list[list[Pr
                 raise InputError(
                     entry.project, cause, "Pass `slides` with its folder, or `path_map`"
                 )
+        elif series is not None and scenes_of(with_series(entry.slide_path, series)) != [
+            entry.slide_path
+        ]:
+            result.skip(entry.slide_path, f"it is not series {series}")
         else:
             same = groups[entry.slide_path]
             if same and all(_crops_are_apart(entry, other) for other in same[0]):
@@ -229,15 +272,8 @@ def _by_slide(entries: list[ProjectEntry], result: ImportResult) -> list[list[Pr
     return [group for same in groups.values() for group in same]
 
 
-def _crop(entry: ProjectEntry, slide: SlideInfo | None) -> shapely.Polygon | None:
-    if entry.view.crop_size is None or entry.view.transform:
-        return None
-    x, y = entry.view.origin(slide, entry.data_file)
-    return shapely.box(x, y, x + entry.view.crop_size[0], y + entry.view.crop_size[1])
-
-
 def _crops_are_apart(first: ProjectEntry, second: ProjectEntry) -> bool:
-    a, b = _crop(first, None), _crop(second, None)
+    a, b = first.view.crop, second.view.crop
     return a is not None and b is not None and a.intersection(b).area == 0
 
 
@@ -264,63 +300,3 @@ def _chosen(objects: Annotations, detections: bool, kept_roles: list[str]) -> An
     left_out = max(int((drawn & ~has_role & ~objects.predicted).sum()) - len(regions), 0)
     notes = [f"Left out {left_out} annotation(s), since `detections` was given."] * bool(left_out)
     return Annotations.concatenate([objects[kept], regions]).with_notes(*notes)
-
-
-def import_masks(
-    images: StrPath | Iterable[StrPath],
-    labels: StrPath,
-    out: StrPath,
-    *,
-    instances: bool = False,
-    roi: StrPath | Annotations | None = None,
-    ignore: Sequence[str] = (),
-    background: Sequence[str] = (),
-    renames: Mapping[str, str] | None = None,
-    rank: Sequence[str] = (),
-    sparse: bool = False,
-    slide_mpp: float | None = None,
-    mpp: float | None = None,
-    offset: tuple[float, float] = (0, 0),
-    patients: StrPath | None = None,
-    patient_pattern: str | None = None,
-    force: bool = False,
-) -> ImportResult:
-    """Make a study, or add to one, from images and a folder of masks with the same stems.
-
-    Each value is a class, or with `instances` an object. 0 is background unless `ignore` or
-    `renames` names it. The other keywords are those of `import_xml`.
-    """
-    images, slide_mpp = with_given_mpp(images, slide_mpp)
-    settings, result = ImportOptions.among(locals()), ImportResult.for_folder(out)
-    named = [*settings.ignore, *settings.background, *settings.renames]
-
-    def read(path: Path, image: SlideInfo) -> Annotations:
-        if path.samefile(image.path):
-            raise UsageError("`labels` must be another folder than that of the images.")
-        with MaskFile(path, image) as mask:
-            traced = on_slide(trace_mask(mask, instances=instances, zero="0" in named), mask)
-        # A map labels every pixel, so all that it leaves at 0 is background.
-        whole = shapely.box(0, 0, image.width, image.height)
-        region = Annotations.of([whole], classes=REGION_CLASS, predicted=traced.predicted.any())
-        return Annotations.concatenate([traced, region])
-
-    sources = paired_sources(images, labels, (".png", MASK_ENDING, *MASK_SUFFIXES), read, result)
-    fix = "Give masks that people made, with values above 0"
-    loaded = load_sources(sources, settings, result, Path(labels), fix)
-    found = {name for each in loaded for name in each.annotations.class_names} - {REGION_CLASS}
-    implied = {} if "255" in named else meaning_of_255(found)
-    known = result.study.classes
-    if (
-        {implied.get(name, name) for name in found} == {ONLY_CLASS}
-        and len(known) == 1
-        and not settings.renames
-    ):
-        log.info("The masks name no class, so their objects join the study's, '%s'.", known[0])
-        implied = dict.fromkeys(found, known[0])
-    numbers = sorted((name for name in found if name.isdecimal()), key=int)
-    for each in loaded:
-        # Declaring the values in order keeps it in the study, whichever image comes first.
-        colors = {name: PALETTE[index % len(PALETTE)] for index, name in enumerate(numbers)}
-        traced = replace(each.annotations, colors=colors | each.annotations.colors)
-        each.annotations = rename_classes(traced, implied)
-    return add_to_study(loaded, settings, result)

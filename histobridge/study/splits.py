@@ -59,7 +59,7 @@ def _place(slide: Path) -> Path:
 
 def patient_key(slide: StudySlide) -> str:
     """A slide with no patient is taken to be the only one of its own."""
-    return class_key(slide.patient or slide.fingerprint)
+    return class_key(slide.patient or slide.tile_of or slide.fingerprint)
 
 
 def assign_splits(slides: list[StudySlide], new: set[str]) -> None:

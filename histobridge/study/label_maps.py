@@ -1,0 +1,186 @@
+"""The importer of label maps and instance maps."""
+
+import logging
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import shapely
+
+from histobridge.annotations import PALETTE, UNCLASSIFIED, Annotations
+from histobridge.classes import has_class, rename_classes
+from histobridge.errors import InputError, UsageError
+from histobridge.geometry import shared_areas, subtracted
+from histobridge.masks.files import MaskFile, on_slide, trace_mask
+from histobridge.masks.naming import LabelNames, as_label_name
+from histobridge.masks.pixels import palettes_disagree
+from histobridge.roles import BACKGROUND_CLASS, IGNORE_CLASS, ONLY_CLASS, REGION_CLASS
+from histobridge.slides.discovery import find_slides, pair_files
+from histobridge.slides.info import SlideInfo
+from histobridge.slides.kinds import MASK_SUFFIXES
+from histobridge.slides.slide import with_given_mpp
+from histobridge.study.editor import ImportResult
+from histobridge.study.importer import (
+    ImportOptions,
+    Loaded,
+    add_to_study,
+    load_sources,
+    paired_sources,
+)
+from histobridge.support.arrays import Array
+from histobridge.support.files import MASK_ENDING, StrPath, real_path, stem_of
+from histobridge.support.text import sentences
+
+_SUFFIXES = (".png", MASK_ENDING, *MASK_SUFFIXES, ".gif", ".jpg", ".jpeg")
+# Where an image has several masks, these endings tell which is which.
+_NUMBERED = ("inst", "instance", "instances", "inst_map", "instance_map")
+_CLASSIFIED = ("class", "classes", "class_map", "type", "type_map", "semantic", "mask", "labels")
+
+log = logging.getLogger(__name__)
+
+
+def import_masks(
+    images: StrPath | Iterable[StrPath],
+    labels: StrPath,
+    out: StrPath,
+    *,
+    instances: bool = False,
+    instance_maps: StrPath | None = None,
+    series: int | None = None,
+    roi: StrPath | Annotations | None = None,
+    ignore: Sequence[str] = (),
+    background: Sequence[str] = (),
+    renames: Mapping[str, str] | None = None,
+    rank: Sequence[str] = (),
+    sparse: bool = False,
+    slide_mpp: float | None = None,
+    mpp: float | None = None,
+    offset: tuple[float, float] = (0, 0),
+    patients: StrPath | None = None,
+    patient_pattern: str | None = None,
+    force: bool = False,
+) -> ImportResult:
+    """Make a study, or add to one, from images and a folder of masks that are named after them.
+
+    Each value, colour or channel is a class, or with `instances` an object. 0 is background unless
+    `ignore` or `renames` names it. `instance_maps` is a folder of masks that number the objects,
+    whose classes `labels` gives. The other keywords are those of `import_xml`.
+    """
+    if instances and instance_maps:
+        raise UsageError("With `instance_maps`, `labels` holds classes: leave `instances` out.")
+    images, slide_mpp = with_given_mpp(images, slide_mpp)
+    settings, result = ImportOptions.among(locals()), ImportResult.for_folder(out)
+    names = LabelNames.of(renames, settings.background, settings.ignore)
+    settings.renames, settings.ignore = names.renames, names.ignore
+    settings.background, settings.rank = names.background, [*map(as_label_name, settings.rank)]
+
+    def read(path: Path, image: SlideInfo) -> Annotations:
+        with MaskFile(path, image) as mask:
+            traced = trace_mask(
+                mask,
+                instances=instances,
+                zero=names.traces_zero,
+                by_color=by_color,
+                background=names.background,
+            )
+            traced = on_slide(traced, mask)
+        if instance_maps:
+            objects = _read_instances(numbers.get(image.path), image, path, Path(instance_maps))
+            traced = _with_classes(objects, traced, names)
+        # A map labels every pixel, so all that it leaves at 0 is background.
+        whole = shapely.box(0, 0, image.width, image.height)
+        region = Annotations.of([whole], classes=REGION_CLASS, predicted=traced.predicted.any())
+        return Annotations.concatenate([traced, region])
+
+    numbers = {}
+    if instance_maps:
+        numbers = pair_files(find_slides(images, series), instance_maps, _suffixes(_NUMBERED))
+    suffixes = _suffixes(_NUMBERED if instances else _CLASSIFIED)
+    others = [path for path in numbers.values() if isinstance(path, Path)]
+    sources = paired_sources(images, labels, suffixes, read, result, series, other_files=others)
+    by_color = names.has_colors
+    if not (by_color or instances) and palettes_disagree(_palette(e.origin) for e in sources):
+        log.warning("%s: the masks' palettes differ, so their colours are the classes.", labels)
+        by_color = True
+    fix = "Give masks that people made, with values above 0"
+    loaded = load_sources(sources, settings, result, Path(labels), fix)
+    _name_classes(loaded, names, result.study.classes, labels)
+    return add_to_study(loaded, settings, result)
+
+
+def _suffixes(endings: Sequence[str]) -> list[str]:
+    """In the order in which they win."""
+    return [*(ending + suffix for ending in endings for suffix in MASK_SUFFIXES), *_SUFFIXES]
+
+
+def _palette(path: Path) -> Array | None:
+    with suppress(InputError), MaskFile(path) as mask:  # reading it names the cause
+        return mask.palette
+    return None
+
+
+def _name_classes(
+    loaded: list[Loaded], names: LabelNames, known: list[str], source: StrPath
+) -> None:
+    found = {name for each in loaded for name in each.annotations.class_names} - {REGION_CLASS}
+    implied = names.implied(found - {IGNORE_CLASS}, source)
+    objects = {name for name in found - {IGNORE_CLASS} if name not in names.background}
+    if (
+        {implied.get(name, name) for name in objects} == {ONLY_CLASS}
+        and len(known) == 1
+        and not names.renames
+    ):
+        log.info("The masks name no class, so their objects join the study's, '%s'.", known[0])
+        implied = dict.fromkeys(objects, known[0])
+    numbers = sorted((name for name in found if name.isdecimal()), key=int)
+    # Declaring the values in order keeps it in the study, whichever image comes first.
+    colors = {name: PALETTE[index % len(PALETTE)] for index, name in enumerate(numbers)}
+    for each in loaded:
+        traced = replace(each.annotations, colors=colors | each.annotations.colors)
+        each.annotations = rename_classes(traced, implied)
+
+
+def _read_instances(
+    path: Path | InputError | None, image: SlideInfo, classes: Path, folder: Path
+) -> Annotations:
+    if isinstance(path, InputError):
+        raise path
+    if path is None:
+        cause = f"there is no instance map for it in {folder}"
+        raise InputError(image.path, cause, f"Add {stem_of(image.path)}.png there")
+    if real_path(path) == real_path(classes):
+        fix = "Keep the classes and the object numbers in a folder each"
+        raise InputError(path, "it would be both the label map and the instance map", fix)
+    with MaskFile(path, image) as mask:
+        objects = on_slide(trace_mask(mask, instances=True), mask)
+    return objects[objects.classes != BACKGROUND_CLASS]
+
+
+def _with_classes(objects: Annotations, areas: Annotations, names: LabelNames) -> Annotations:
+    """Each object takes the class of most of its pixels that have one.
+
+    An area without any object stays one itself. What objects leave of the others is ignored.
+    """
+    unlabelled = [BACKGROUND_CLASS, *names.background, *["0"] * ("0" not in names.renames)]
+    can_vote = ~has_class(areas, unlabelled)
+    owner, area, shared = shared_areas(objects.geometries, areas.geometries)
+    is_touched = np.isin(np.arange(len(areas)), area)
+    _, first, label = np.unique(areas.layers.astype(str), return_index=True, return_inverse=True)
+    votes = np.zeros((len(objects), len(first) + 1))
+    np.add.at(votes, (owner, label[area] + 1), shared * can_vote[area])
+    winner = votes.argmax(axis=1)
+    objects = replace(
+        objects,
+        classes=np.append(np.array([UNCLASSIFIED], object), areas.classes[first])[winner],
+        layers=np.append(np.array([""], object), areas.layers[first])[winner],
+        colors=areas.colors,
+    )
+    # Most areas are covered whole, and an overlay of each would double the time.
+    is_left = np.bincount(area, shared, len(areas)) < shapely.area(areas.geometries) - 1e-6
+    rest, is_rim = areas[is_left], (is_touched & can_vote)[is_left]
+    rest.geometries[:] = subtracted(rest.geometries, objects.geometries)
+    rest.classes[is_rim], rest.layers[is_rim] = IGNORE_CLASS, ""
+    alone = {"Kept {} that the instance map lacks.": (can_vote & ~is_touched).sum()}
+    return Annotations.concatenate([objects, rest]).with_notes(*sentences(alone))
