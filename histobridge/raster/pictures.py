@@ -13,6 +13,8 @@ from histobridge.geometry import Geometries
 from histobridge.raster.grid import Grid, Window
 from histobridge.support.arrays import Array, batches
 
+TISSUE_COLOR = (0, 105, 125)
+
 _FRACTION_BITS = 3
 
 
@@ -23,7 +25,7 @@ def draw_outlines(
     for rows in batches(len(geometries)):
         rings = shapely.get_rings(shapely.get_parts(geometries[rows]))
         # OpenCV puts whole numbers at pixel centres.
-        points = shapely.get_coordinates(rings) / grid.downsample - np.add(window[:2], 0.5)
+        points = shapely.get_coordinates(rings) / grid.scale - np.add(window[:2], 0.5)
         points = (points * 2**_FRACTION_BITS).round().astype(np.int32)
         lines = np.split(points, np.cumsum(shapely.get_num_coordinates(rings)))[:-1]
         cv2.polylines(image, lines, True, color, width, cv2.LINE_AA, _FRACTION_BITS)

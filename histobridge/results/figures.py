@@ -10,7 +10,7 @@ import shapely
 from histobridge.annotations import Annotations
 from histobridge.objects.measure import CONFIDENCE, diameter_of
 from histobridge.raster.grid import Window
-from histobridge.raster.pictures import draw_classes, draw_outlines, to_jpeg
+from histobridge.raster.pictures import TISSUE_COLOR, draw_classes, draw_outlines, to_jpeg
 from histobridge.results.record import SlideResult
 from histobridge.slides.slide import Slide
 from histobridge.support.arrays import Array
@@ -54,14 +54,17 @@ class Histogram:
 
 def overview(slide: Slide, outcome: SlideResult, objects: Annotations) -> Overview:
     """The part of the slide that holds tissue, with outlines."""
-    width, height = slide.info.width, slide.info.height
-    boxes = np.array([section.bounds for section in outcome.sections] or [(0, 0, width, height)])
-    corners = np.concatenate([boxes, shapely.bounds(objects.geometries)])
+    whole = (0, 0, slide.width, slide.height)
+    full = slide.grid(slide.mpp)
+    boxes = np.array([section.bounds for section in outcome.sections] or [whole]) / (full.scale * 2)
+    corners = np.concatenate([boxes, shapely.bounds(objects.geometries) / (full.scale * 2)])
     tissue = Window.around(*corners[:, :2].min(axis=0), *corners[:, 2:].max(axis=0))
-    shown = tissue.grown(max(tissue.shape) // 20).intersection(slide.grid().window)
-    grid = slide.grid().coarser(max(max(shown.shape) / _OVERVIEW_SIDE, 1))
+    shown = tissue.grown(max(tissue.shape) // 20).intersection(full.window)
+    grid = full.coarser(max(max(shown.shape) / _OVERVIEW_SIDE, 1))
     window = shown.scaled(1 / grid.downsample).intersection(grid.window)
     image = np.array(slide.view(grid).read(window))
+    used = np.array([section.shape for section in outcome.sections], object)
+    draw_outlines(image, grid, window, used, TISSUE_COLOR, 1 + (max(window.shape) > 600))
     draw_classes(image, grid, window, objects, 2 if len(objects) < 2000 else 1)
     width_um = shown.width * (outcome.mpp or 1)
     bar = _round_length(width_um / 5)
@@ -84,13 +87,14 @@ def gallery(slide: Slide, outcome: SlideResult, objects: Annotations) -> list[Cr
     """The least confident objects, in that order."""
     confidence = objects.measurements.get(CONFIDENCE, np.full(len(objects), np.nan))
     diameter, section = diameter_of(areas_um2(objects, outcome)), outcome.section_numbers(objects)
+    full = slide.grid(slide.mpp)
 
     def crop(row: int) -> Crop:
-        left, top, right, bottom = objects.geometries[row].bounds
+        left, top, right, bottom = np.divide(objects.geometries[row].bounds, full.scale * 2)
         x, y = (left + right) / 2, (top + bottom) / 2
         # Powers of two are read quickest. The browser scales each picture to its frame.
         side = max(right - left, bottom - top, 16) * 1.4
-        grid = slide.grid().coarser(2.0 ** math.ceil(math.log2(side / _CROP_SIDE / 1.2)))
+        grid = full.coarser(2.0 ** math.ceil(math.log2(side / _CROP_SIDE / 1.2)))
         half = side / 2
         window = Window.around(
             *(np.array([x - half, y - half, x + half, y + half]) / grid.downsample)
@@ -101,7 +105,8 @@ def gallery(slide: Slide, outcome: SlideResult, objects: Annotations) -> list[Cr
             image, grid, window, objects.geometries[row : row + 1], objects.color_of(name)
         )
         known = None if np.isnan(confidence[row]) else confidence[row]
-        return Crop(_data_uri(image), name, known, diameter[row], section[row], round(x), round(y))
+        x, y = (round(each) for each in np.multiply((x, y), full.scale).tolist())
+        return Crop(_data_uri(image), name, known, diameter[row], section[row], x, y)
 
     chosen = np.argsort(confidence, kind="stable")[:GALLERY_SIZE]
     # Neighbours are read together, since they share the slide's tiles.

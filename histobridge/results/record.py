@@ -15,6 +15,7 @@ from histobridge.annotations import Annotations, Color
 from histobridge.classes import tidy_name
 from histobridge.errors import InputError
 from histobridge.formats.qupath.project import ProjectEntry, data_file, read_project
+from histobridge.geometry import Geometries
 from histobridge.objects.measure import SECTION, section_of
 from histobridge.objects.settings import CleanupGroup
 from histobridge.results.sclerosis import Scoring
@@ -26,6 +27,7 @@ from histobridge.support.records import read_record, resolved_path
 FORMAT_VERSION = 2
 RECORD, JOURNAL = "run.json", "run.journal"
 PROJECT = "qupath/project.qpproj"
+_OUTLINE_TOLERANCE, _OUTLINE_VERTICES = 1 / 600, 250
 
 Flag = Literal["unlike", "no objects", "no tissue"]
 
@@ -87,10 +89,18 @@ class Review(msgspec.Struct, kw_only=True):
     ignored: list[str] = []
 
 
-class Section(msgspec.Struct):
+class Section(msgspec.Struct, omit_defaults=True):
     bounds: tuple[float, float, float, float]
     area: float
-    """In µm²."""
+    """Of the tissue that was segmented, in µm²."""
+    outline: str = ""
+    """That tissue with its rim, simplified for drawing, as well-known text."""
+    ink: float = 0
+    """How much of it lies under opaque ink, where no objects were looked for, in µm²."""
+
+    @property
+    def shape(self) -> shapely.Geometry | None:
+        return as_geometry(self.outline) if self.outline else None
 
 
 class SlideResult(msgspec.Struct, kw_only=True):
@@ -144,11 +154,11 @@ class SlideResult(msgspec.Struct, kw_only=True):
         handover.place = place
 
     def section_numbers(self, objects: Annotations) -> Array:
-        """As measured. An object without measurements takes the section whose box it is in."""
+        """As measured. An object without measurements takes the section that it lies in."""
         numbers = objects.measurements.get(SECTION, np.full(len(objects), np.nan)).copy()
-        boxes = np.array([shapely.box(*section.bounds) for section in self.sections], object)
-        unknown = np.isnan(numbers)
-        numbers[unknown] = section_of(objects.geometries[unknown], boxes)
+        if (unknown := np.isnan(numbers)).any():
+            places = [section.shape or shapely.box(*section.bounds) for section in self.sections]
+            numbers[unknown] = section_of(objects.geometries[unknown], np.array(places, object))
         return numbers.astype(int)
 
     @property
@@ -180,6 +190,28 @@ class RunRecord(msgspec.Struct, kw_only=True):
 
 def as_text(geometry: shapely.Geometry) -> str:
     return str(shapely.to_wkt(shapely.normalize(geometry), 2))
+
+
+def as_outlines(sections: Geometries) -> list[str]:
+    """As text that stays short, however ragged the tissue is."""
+    parts, owner = shapely.get_parts(sections, return_index=True)
+    parts, owner = parts[shapely.area(parts) > 0], owner[shapely.area(parts) > 0]
+    if not len(parts):
+        return [""] * len(sections)
+    left, top, right, bottom = shapely.total_bounds(parts)
+    tolerance = max(right - left, bottom - top) * _OUTLINE_TOLERANCE
+    while True:
+        # This drops the specks and holes that are smaller than the tolerance.
+        simple = shapely.simplify(parts, tolerance, preserve_topology=False)
+        if shapely.get_num_coordinates(simple).sum() <= _OUTLINE_VERTICES + 10 * len(sections):
+            break
+        tolerance *= 1.4
+    pieces, rows = shapely.get_parts(simple, return_index=True)
+    kept = shapely.area(pieces) > 0
+    return [
+        shapely.to_wkt(shapely.MultiPolygon(list(pieces[kept & (owner[rows] == row)])), 0)
+        for row in range(len(sections))
+    ]
 
 
 def as_geometry(text: str) -> shapely.Geometry:

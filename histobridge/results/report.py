@@ -15,6 +15,7 @@ from histobridge.annotations import Annotations
 from histobridge.classes import UNCLASSIFIED_LABEL, Spellings
 from histobridge.errors import InputError, with_flags
 from histobridge.objects.measure import diameter_of
+from histobridge.raster.pictures import TISSUE_COLOR
 from histobridge.results import figures
 from histobridge.results.figures import areas_um2
 from histobridge.results.folder import REPORT_FOLDER, Results, open_results
@@ -132,6 +133,7 @@ class Report:
         self._shared = {
             "model": record.model,
             "settings": msgspec.to_builtins(record.settings),
+            "tissue_color": TISSUE_COLOR,
             "is_scored": bool(record.scoring.for_model(record.model.classes)),
         }
         self._summaries: list[SlideSummary] = []
@@ -147,7 +149,8 @@ class Report:
         if summary.unassigned:
             log.warning("%s has no score: %s", slide.name, _ASSIGN % ", ".join(summary.unassigned))
         content = (
-            msgspec.json.encode(summary) + shapely.bounds(objects.geometries).round().tobytes()
+            msgspec.json.encode((summary, slide.sections))
+            + shapely.bounds(objects.geometries).round().tobytes()
         )
         stamp = hashlib.sha256(content).hexdigest()
         if redraw or not _has_stamp(page, stamp):
@@ -167,6 +170,7 @@ class Report:
         path = self._results.slide_path(slide)
         if found := self._locator.find(path, slide.fingerprint):
             with open_slide(found) as opened:
+                opened.calibrate(slide.mpp)
                 return {
                     "overview": figures.overview(opened, slide, objects),
                     "gallery": figures.gallery(opened, slide, objects),

@@ -24,10 +24,10 @@ from histobridge.objects.measure import CONFIDENCE, SECTION, measure_shapes, sec
 from histobridge.objects.smooth import smooth
 from histobridge.raster.grid import Raster
 from histobridge.raster.rasterize import PolygonRaster
-from histobridge.results.record import Flag, Section, Settings
+from histobridge.results.record import Flag, Section, Settings, as_outlines
 from histobridge.slides.color import CorrectedSlide, appearance_of, differences
 from histobridge.slides.slide import Slide, open_slide
-from histobridge.slides.tissue import find_sections, find_tissue
+from histobridge.slides.tissue import Tissue, find_sections, survey_tissue
 from histobridge.support.locking import exclusive
 
 # QuPath needs seconds to open this many annotations, and grows slower with their square.
@@ -60,11 +60,12 @@ def segment_slide(
     whole = shapely.box(0, 0, info.width, info.height)
     if region is not None and not region.intersection(whole).area:
         raise InputError(info.path, "the regions of `roi` lie outside it", "Give this slide's own")
-    tissue = find_tissue(slide)
-    area = np.array([whole]) if settings.keep_glass else tissue
-    if region is not None:
-        area = shapely.intersection(area, region)
-    corrected = CorrectedSlide(slide, tissue, card.corrections)
+    tissue = survey_tissue(slide)
+    ink = shapely.Polygon() if settings.keep_glass else tissue.ink
+    area = _within(np.array([whole]) if settings.keep_glass else tissue.pieces, region)
+    if ink:
+        area = shapely.difference(area, ink)
+    corrected = CorrectedSlide(slide, tissue.pieces, card.corrections)
     with predictor.probabilities(corrected, area) as probabilities:
         found = extract_objects(
             probabilities, card.classes, settings.cleanup, boundary=card.boundary
@@ -74,7 +75,7 @@ def segment_slide(
     if with_mask:
         mask = PolygonRaster(grid.to_slide(found.polygons), found.values, slide.grid(card.mpp))
     outlines = smooth(found.polygons, grid, (info.width, info.height), out=found.polygons)
-    sections = _real_sections(find_sections(tissue, mpp, settings.sections), outlines)
+    sections = _real_sections(find_sections(tissue.pieces, mpp, settings.sections), outlines)
     classes = np.array(card.classes, object)[found.values - 1]
     is_detection = np.isin(classes, card.detections)
     # The largest stay editable when there are too many for QuPath.
@@ -101,11 +102,34 @@ def segment_slide(
     return Segmentation(
         with_ids(objects),
         mask,
-        [Section(section.bounds, round(section.area * mpp**2, 0)) for section in sections],
+        _recorded(sections, region, tissue, ink, mpp),
         list(flags),
         warnings,
         round(time.monotonic() - started, 2),
     )
+
+
+def _within(tissue: Geometries, region: shapely.Geometry | None) -> Geometries:
+    return tissue if region is None else shapely.intersection(tissue, region)
+
+
+def _recorded(
+    sections: Geometries,
+    region: shapely.Geometry | None,
+    tissue: Tissue,
+    ink: shapely.Geometry,
+    mpp: float,
+) -> list[Section]:
+    used = _within(sections, region)
+    return [
+        Section(
+            section.bounds,
+            round(tissue.area_in(part) * mpp**2, 0),
+            outline,
+            round(tissue.area_in(part & ink) * mpp**2, 0) if ink else 0,
+        )
+        for section, part, outline in zip(sections, used, as_outlines(used), strict=True)
+    ]
 
 
 def _flags(card: ModelCard, view: Raster, area: Geometries, found: int) -> dict[Flag, str]:

@@ -40,7 +40,7 @@ class CorrectedSlide:
         self.lab_matrix = None
         if corrections.darkened_areas:
             overview, grid = slide.overview(_OVERVIEW_SIDE)
-            self.gain = _Gain(_gain_by_cell(overview), grid.downsample * _CELL)
+            self.gain = _Gain(_gain_by_cell(overview), grid.coarser(_CELL))
         if corrections.color_target:
             mean, spread = self.color_statistics()
             scale = np.clip(
@@ -80,14 +80,13 @@ def _to_lab(image: Array) -> Array:
 @dataclass(frozen=True)
 class _Gain:
     cells: Array
-    cell_size: float
-    """In slide pixels."""
+    grid: Grid
 
     def applied(self, image: Array, grid: Grid, window: Window) -> Array:
-        step = grid.downsample / self.cell_size
-        x, y = ((edge + 0.5) * step - 0.5 for edge in window[:2])
+        step = np.divide(grid.scale, self.grid.scale)
+        corner = np.add(window[:2], 0.5) * step - 0.5
         flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
-        matrix = np.array([[step, 0, x], [0, step, y]])
+        matrix = np.column_stack([np.diag(step), corner])
         gain = cv2.warpAffine(self.cells, matrix, window[2:], None, flags, cv2.BORDER_REPLICATE)
         return cv2.convertScaleAbs(image * gain[..., None])
 
@@ -153,7 +152,7 @@ def _spread_windows(view: Raster, tissue: Geometries) -> list[Window]:
     if not area.sum():
         return []
     points, _ = points_in(tissue, area, _PATCHES, np.random.default_rng(0))
-    corners = (points / view.grid.downsample - _PATCH / 2).astype(int).tolist()
+    corners = (points / view.grid.scale - _PATCH / 2).astype(int).tolist()
     return [Window(x, y, _PATCH, _PATCH).intersection(view.grid.window) for x, y in corners]
 
 

@@ -1,43 +1,144 @@
 """Telling tissue from glass, and one tissue section from the next."""
 
+from dataclasses import dataclass
+from functools import partial
+
 import cv2
 import numpy as np
 import shapely
 
 from histobridge.geometry import Geometries, near_pairs
+from histobridge.raster.grid import Grid, Window
+from histobridge.raster.rasterize import PolygonRaster
 from histobridge.raster.trace import trace_array
+from histobridge.slides.glass import Background, find_background
+from histobridge.slides.ink import Picture, find_ink
+from histobridge.slides.overviews import (
+    Mask,
+    above,
+    below,
+    grain_of,
+    grown,
+    largest_channel,
+    most_within,
+    opened,
+)
 from histobridge.slides.slide import Slide
 from histobridge.support.arrays import Array, linked_groups
 
 _MPP = 16
 _SIDE_RANGE = (256, 3000)
-# Glass is bright, nearly grey and smooth. Values are 8-bit levels.
-_GLASS_DARKEST, _GLASS_TINT, _GLASS_ROUGHNESS = 150, 14, 2.5
+# 8-bit levels below the glass: for one pixel, and for the mean of a patch.
+_STAINED, _FAINT = 10, 4
+_CLOSE_MPP, _CLOSE_SIDE, _MOST_CLOSE_TEXTURE = 2, 24, 4
 _LEAST_GLASS = 0.05
-_TISSUE_ROUGHNESS = 4
 _RIM_UM = 32
+_FRINGE_UM, _FRINGE_PALER = 300, 5
 _LARGEST_LUMEN_UM2 = 10e6
 # A piece this small beside a much larger one is a fragment of it.
 _FRAGMENT_SHARE, _FRAGMENT_REACH_UM = 0.2, 1000
 
 
-def find_tissue(slide: Slide) -> Geometries:
-    """Polygons around everything that is not glass, with a narrow rim, in slide pixels.
+@dataclass(frozen=True)
+class Tissue:
+    pieces: Geometries
+    """Polygons with a narrow rim, so that no object at an edge is cut, in slide pixels."""
+    ink: shapely.Geometry
+    """Marks through which no tissue shows, whether on glass or across a piece."""
+    mask: Mask
+    """The tissue without the rim, on `grid`."""
+    grid: Grid
 
-    Whatever is not clearly glass counts as tissue, so an image with no glass is all tissue.
-    """
+    def area_in(self, region: shapely.Geometry) -> float:
+        """In slide pixels, without the rim."""
+        if not region.area:
+            return 0
+        window = Window.around(*np.divide(region.bounds, self.grid.scale * 2))
+        window = window.intersection(self.grid.window)
+        parts = shapely.get_parts(region)
+        inside = PolygonRaster(parts[shapely.area(parts) > 0], 1, self.grid).read(window)
+        found = np.count_nonzero(self.mask[window.within(self.grid.window)] & inside)
+        return float(region.area * found / max(np.count_nonzero(inside), 1))
+
+
+def find_tissue(slide: Slide) -> Geometries:
+    return survey_tissue(slide).pieces
+
+
+def survey_tissue(slide: Slide) -> Tissue:
+    """Whatever is not clearly glass, fill or ink is tissue, so an image with none is all tissue."""
     longest_um = max(slide.info.width, slide.info.height) * (slide.info.mpp or 0.5)
     image, grid = slide.overview(int(np.clip(longest_um / _MPP, *_SIDE_RANGE)))
     mpp = grid.mpp or grid.downsample / 2
     whole = shapely.box(0, 0, slide.info.width, slide.info.height)
-    mask = _not_glass(image)
-    rim = 2 * max(round(_RIM_UM / mpp), 1) + 1
-    mask = cv2.dilate(mask, cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (rim, rim)))
+    grain, is_blank = grain_of(cv2.extractChannel(image, 1)), partial(_is_blank, slide, grid, mpp)
+    background = find_background(image, grain, is_blank)
+    if background is None:
+        return Tissue(np.array([whole]), shapely.Polygon(), np.full_like(grain, 255), grid)
+    shade = largest_channel(cv2.subtract(background.glass, image)) & ~background.fill
+    stained, bare = _stained(shade, background), shapely.Polygon()
+    picture = Picture(
+        image, background.glass, shade, stained, grain, background.noise, mpp, is_blank
+    )
+    if ink := find_ink(picture):
+        stained, bare = ink.tissue, shapely.union_all(_traced(ink.bare, grid, whole))
+        shade &= ~grown(ink.bare, 2)
+    rim = max(round(_RIM_UM / mpp), 1) + 1
+    mask = grown(stained, rim)
     _fill_lumens(mask, _LARGEST_LUMEN_UM2 / mpp**2)
-    if mask.mean() > 1 - _LEAST_GLASS:
-        return np.array([whole])
+    body = _without_fringe(~grown(~mask, rim), shade, mpp, ink.bare if ink else None)
+    if cv2.countNonZero(mask) > (1 - _LEAST_GLASS) * mask.size:
+        return Tissue(np.array([whole]), bare, body, grid)
+    return Tissue(_traced(mask, grid, whole), bare, body, grid)
+
+
+def _stained(shade: Mask, background: Background) -> Mask:
+    """The pixels that are clearly darker than the glass, and the patches that are faintly so."""
+    stained = above(shade, _STAINED + 2 * background.noise + background.blotches)
+    faint = above(cv2.blur(shade & ~stained, (5, 5)), _FAINT + background.blotches)
+    stained |= opened(faint, 2)
+    if background.fill.any():
+        # The seam between fill and glass is neither.
+        seam = most_within(background.fill, 3)
+        stained &= ~background.fill & most_within(stained & ~seam, 3)
+    return stained
+
+
+def _without_fringe(body: Mask, shade: Mask, mpp: float, ink: Mask | None) -> Mask:
+    """Stain bleeds into the embedding medium around a section, and blur widens it too.
+
+    A fringe is narrow, open to the glass, and far paler than the tissue beside it.
+    """
+    reach, usual = max(round(_FRINGE_UM / mpp), 2), cv2.blur(shade, (3, 3))
+    is_pale = below(shade, most_within(usual, reach) // _FRINGE_PALER)
+    if ink is not None:
+        is_pale &= ~grown(ink, 2)
+    core = ~opened(~body | is_pale, 2)
+    outside = np.pad(core | opened(body & ~core, reach // 2), 1)
+    cv2.floodFill(outside, None, (0, 0), 1)
+    fringe = most_within(~body, reach) * (outside[1:-1, 1:-1] == 1)
+    body = body & ~fringe.astype(np.uint8)
+    return body & ~(grown(~body, 1) & below(shade, usual))
+
+
+def _traced(mask: Array, grid: Grid, whole: shapely.Polygon) -> Geometries:
     pieces = shapely.get_parts(shapely.intersection(grid.to_slide(trace_array(mask)[0]), whole))
     return pieces[shapely.area(pieces) > 0]
+
+
+def _is_blank(slide: Slide, overview: Grid, mpp: float, places: Array) -> bool:
+    """Seen closely, tissue always has texture. Ink lies on the coverslip, out of focus."""
+    grid = overview.coarser(max(_CLOSE_MPP / mpp, 1 / overview.downsample))
+    zoom = overview.downsample / grid.downsample
+    if zoom < 2:
+        return True
+    side = min(round(3 * zoom), _CLOSE_SIDE)
+    view, texture = slide.view(grid), []
+    for x, y in (places * zoom - side / 2).astype(int).tolist():
+        patch = view.read(Window(x, y, side, side).intersection(grid.window)).astype(np.float32)
+        if patch.size:
+            texture.append(np.abs(patch - cv2.blur(patch, (5, 5))).mean(axis=(0, 1)).max())
+    return bool(np.median(texture or [0]) <= _MOST_CLOSE_TEXTURE)
 
 
 def find_sections(tissue: Geometries, mpp: float, count: int | None = None) -> Geometries:
@@ -79,38 +180,10 @@ def _nearest_links(outlines: Geometries, rows: Array, count: int) -> tuple[Array
     return rows[tree.row[shortest]], rows[tree.col[shortest]]
 
 
-def _not_glass(image: Array) -> Array:
-    red, green, blue = cv2.split(image)
-    darkest, brightest = cv2.min(cv2.min(red, green), blue), cv2.max(cv2.max(red, green), blue)
-    level = darkest.astype(np.float32)
-    roughness = cv2.blur(level * level, (3, 3)) - cv2.blur(level, (3, 3)) ** 2
-    smooth = roughness < _GLASS_ROUGHNESS**2
-    tint = brightest - darkest
-    clear = smooth & (darkest >= _GLASS_DARKEST) & (tint <= _GLASS_TINT)
-    # Scanners fill what they skipped with pure white or black, which says nothing about the glass.
-    padding = (roughness < 0.1) & ((darkest >= 254) | (brightest <= 1))
-    if (clear | padding).mean() < _LEAST_GLASS:
-        return np.ones(darkest.shape, np.uint8)
-    scanned = clear & ~padding
-    if scanned.mean() >= _LEAST_GLASS / 2 and np.median(tint[scanned]) <= _GLASS_TINT / 2:
-        clear = scanned
-    if not clear.any():
-        return (~padding).astype(np.uint8)
-    # Smooth pale tissue passes for clear too, and may outnumber the glass: take the bright end.
-    samples = image[clear][:: max(int(clear.sum()) // 50_000, 1)]
-    lightness = samples.min(axis=1)
-    samples = samples[lightness >= np.percentile(lightness, 90) - 8]
-    glass = np.median(samples, axis=0)
-    tolerance = np.clip(5 * np.median(np.abs(samples - glass)), 9, 15)
-    is_light = cv2.inRange(image, np.ceil(glass - tolerance), np.full(3, 255.0)) > 0
-    is_glass = is_light & (roughness < _TISSUE_ROUGHNESS**2)
-    return (~is_glass & ~padding).astype(np.uint8)
-
-
 def _fill_lumens(mask: Array, largest: float) -> None:
-    _, found, stats, _ = cv2.connectedComponentsWithStats(1 - mask, connectivity=4)
+    _, found, stats, _ = cv2.connectedComponentsWithStats(~mask, connectivity=4)
     labels = np.asarray(found, np.int32)
     is_lumen = stats[:, cv2.CC_STAT_AREA] <= largest
     for edge in (labels[0], labels[-1], labels[:, 0], labels[:, -1]):
         is_lumen[edge] = False
-    mask[is_lumen[labels]] = 1
+    mask[is_lumen[labels]] = 255

@@ -12,7 +12,13 @@ from histobridge.formats import read_annotations, write_annotations
 from histobridge.geometry import Geometries
 from histobridge.masks.files import IGNORED, Legend, write_mask
 from histobridge.masks.labels import Labels
-from histobridge.raster.pictures import draw_classes, to_jpeg, with_legend
+from histobridge.raster.pictures import (
+    TISSUE_COLOR,
+    draw_classes,
+    draw_outlines,
+    to_jpeg,
+    with_legend,
+)
 from histobridge.roles import EXCLUDED_CLASS, REGION_CLASS
 from histobridge.slides.slide import Slide, open_slide
 from histobridge.slides.tissue import find_sections, find_tissue
@@ -67,7 +73,7 @@ def write_entry(study: Study, update: Update) -> tuple[StudySlide, str]:
         legend = Legend.of(study.values, labels.objects, grid, slide.info)
         source = update.origin if len(objects) else None
         write_mask(raster, study.mask_path(entry), legend, source=source)
-        write_bytes(study.preview_path(entry), _preview(study, entry, slide, labels))
+        write_bytes(study.preview_path(entry), _preview(study, entry, slide, labels, sections))
     write_annotations(
         Annotations.of(sections, classes="Tissue"), study.tissue_path(entry), backup=False
     )
@@ -119,7 +125,9 @@ def _lie_on_glass(objects: Geometries, sections: Geometries, entry: StudySlide) 
     return len(set(in_tissue)) < (1 - _MOST_ON_GLASS) * len(points)
 
 
-def _preview(study: Study, entry: StudySlide, slide: Slide, labels: Labels) -> bytes:
+def _preview(
+    study: Study, entry: StudySlide, slide: Slide, labels: Labels, tissue: Geometries
+) -> bytes:
     overview, grid = slide.overview(_PREVIEW_SIDE)
     image = np.array(overview)
     # Only the ignored parts are rasterised: objects show as outlines.
@@ -130,8 +138,9 @@ def _preview(study: Study, entry: StudySlide, slide: Slide, labels: Labels) -> b
     )
     mask = around.raster(grid, study.values, unannotated=entry.unannotated_value).read(grid.window)
     np.copyto(image, image // 2 + np.uint8(_SHADE[0] // 2), where=(mask == IGNORED)[..., None])
+    draw_outlines(image, grid, grid.window, tissue, TISSUE_COLOR, 2)
     draw_classes(image, grid, grid.window, labels.objects)
     names = {
         f"{name} ({count})": study.manifest.colors[name] for name, count in entry.counts.items()
     }
-    return to_jpeg(with_legend(image, names | {"Shaded: ignored": _SHADE}))
+    return to_jpeg(with_legend(image, names | {"Tissue": TISSUE_COLOR, "Shaded: ignored": _SHADE}))
