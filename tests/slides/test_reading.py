@@ -136,6 +136,14 @@ def test_a_truncated_slide_is_refused(data, tmp_path, name, kept):
         slide.overview(500)
 
 
+def test_a_size_that_the_tiles_do_not_fill_is_refused(tmp_path):
+    path = write_slide(tmp_path / "s.tif", texture(256, 256), metadata=None)
+    with tifffile.TiffFile(path, mode="r+") as tiff:
+        tiff.pages[0].tags["ImageLength"].overwrite(10**9)
+    with pytest.raises(InputError, match="number of tiles"):
+        open_slide(path)
+
+
 def test_a_damaged_tile_is_an_error_and_not_glass(tmp_path):
     path = write_slide(tmp_path / "s.tif", texture(256, 256), compression="jpeg")
     with tifffile.TiffFile(path) as tiff:

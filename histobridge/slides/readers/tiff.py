@@ -160,7 +160,7 @@ def _image(path: Path, levels: list[Any], ome: Any, element: Any, labels: bool) 
     if any(page is None or page.parent is not first.parent for page in series.pages):
         cause = "some of its planes are missing, or are in other files"
         raise InputError(path, cause, f"{DAMAGED_FIX}, or convert the set with bioformats2raw")
-    planes = series.size // first.size
+    planes = series.size // first.size * first.imagedepth
     # Bio-Formats stores red, green and blue as three pages, and QuPath a mask for each class.
     axes = "".join(axis for axis, size in zip(series.axes, series.shape, strict=True) if size > 1)
     is_stacked = axes in ("CYX", *["IYX", "QYX"] * labels) and len(series.pages) == planes > 1

@@ -94,6 +94,9 @@ def page_levels(path: Path, pages: list[Any], full: Size) -> list[Level]:
     size = (page.imagewidth, page.imagelength)
     tile = (page.tilewidth, page.tilelength) if page.is_tiled else (size[0], page.rowsperstrip)
     check_piece(path, *tile)
+    needed = page.shaped[0] * -(-size[0] // tile[0]) * -(-size[1] // tile[1])
+    if page.imagedepth == 1 and any(len(each.databytecounts) != needed for each in pages):
+        raise InputError(path, "its size does not fit its number of tiles", DAMAGED_FIX)
     scale = level_scale(full, size)
     is_rgb = page.photometric == PHOTOMETRIC.RGB
     is_color = page.shape[2:] == (3,) and (is_rgb or page.photometric == PHOTOMETRIC.YCBCR)
