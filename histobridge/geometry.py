@@ -19,7 +19,6 @@ from histobridge.support.arrays import (
     Array,
     Rows,
     batches,
-    expand_ranges,
     in_batches,
     linked_groups,
 )
@@ -34,8 +33,6 @@ _SLIVER_WIDTH = 0.02
 _ROUNDING = 0.8
 _MOST_VERTICES = 400
 _MOST_HALVINGS = 24
-# An outline is compared with this many. More copies than that are found through each other.
-_MOST_COPIES = 16
 
 # With 128 sides an ellipse keeps its exact bounds and all but 0.04% of its area.
 _ANGLES = np.linspace(0, 2 * np.pi, 128, endpoint=False)
@@ -296,29 +293,6 @@ def twins(geometries: Geometries, others: Geometries) -> tuple[Rows, Rows]:
     close = (np.abs(boxes[0][first] - boxes[1][second]) <= 1).all(axis=1)
     close[close] = unchanged(geometries[first[close]], others[second[close]])
     return first[close], second[close]
-
-
-def repeated_outlines(geometries: Geometries) -> list[Rows]:
-    """The rows of each outline that is there more than once, apart from a viewer's rounding."""
-    if len(geometries) < 2:
-        return []
-    # Sorting the corners into bands finds neighbours ten times as fast as a tree does.
-    boxes = shapely.bounds(geometries)
-    band = np.ptp(boxes[:, 0]) + 4
-    keys = np.floor(boxes[:, 1]) * band + boxes[:, 0]
-    order = np.lexsort((boxes[:, 2] + boxes[:, 3], keys))
-    keys, pairs = keys[order], []
-    for shift in (0, band):
-        starts = np.searchsorted(keys, keys + band - 1) if shift else np.arange(len(keys)) + 1
-        stops = np.minimum(np.searchsorted(keys, keys + shift + 1, "right"), starts + _MOST_COPIES)
-        first, second = (order[rows] for rows in expand_ranges(starts, stops))
-        # Neighbours of a few pixels, as in a mask, differ by no more than rounding does.
-        slack = np.minimum((boxes[first, 2:] - boxes[first, :2]).min(axis=1) / 6, 1)
-        close = np.abs(boxes[first] - boxes[second]).max(axis=1) <= slack
-        close[close] = unchanged(geometries[first[close]], geometries[second[close]])
-        pairs.append((first[close], second[close]))
-    rows, ends = np.unique(np.concatenate(pairs, axis=1), return_inverse=True)
-    return [rows[group] for group in linked_groups(len(rows), *ends.reshape(2, -1))]
 
 
 def unchanged(before: Geometries, after: Geometries) -> Array:

@@ -242,6 +242,12 @@ def test_a_colour_means_the_same_in_every_mask(tmp_path, masks, expected):
     assert [slide.areas for slide in study.slides] == expected
 
 
+def test_a_white_class_and_ignored_pixels_stay_apart_in_our_own_mask(tmp_path, image):
+    shapes = ("#FFFFFF", box(0, 0, 10, 10)), ("Ignore*", box(20, 0, 25, 10))
+    histobridge.rasterize(annotate(tmp_path / "a.xml", *shapes), image, tmp_path / "m.ome.tif")
+    assert areas(vectorize(tmp_path / "m.ome.tif")) == {"#FFFFFF": 100, "Ignore*": 50}
+
+
 TILE = "s - Image0 [d=2,x=0,y=128,w=128,h=128]"
 
 

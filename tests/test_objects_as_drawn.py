@@ -11,8 +11,8 @@ from shapely import box
 
 import histobridge
 from histobridge import Annotations
-from histobridge.geometry import repeated_outlines
 from histobridge.masks.labels import Labels
+from histobridge.masks.outlines import repeated_outlines
 from histobridge.study.layers import as_layer, layer_digest, review_layer
 from tests.helpers import annotate, annotated_slide, disc, one_line_error
 

@@ -360,10 +360,12 @@ def meaning_of_255(classes: Collection[str]) -> dict[str, str]:
     Among colours it is white: a class if any mask is black in places, and else the background.
     """
     value = str(IGNORED)
-    if WHITE in classes or BACKGROUND_CLASS in classes:
-        return {value: WHITE if WHITE in classes else BACKGROUND_CLASS}
+    if WHITE in classes:
+        return {name: WHITE for name in (value, BACKGROUND_CLASS) if name in classes}
     if value not in classes:
         return {}
+    if BACKGROUND_CLASS in classes:
+        return {value: BACKGROUND_CLASS}
     return {value: IGNORE_CLASS if set(classes) - {value, "0"} else ONLY_CLASS}
 
 
