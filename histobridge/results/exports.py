@@ -76,7 +76,7 @@ def _write_project_entry(ledger: Ledger, slide: SlideResult, output: Output) -> 
     project.remove(slide)
     slide.written = {name: each for name, each in slide.written.items() if "/" not in name}
     entry_id = project.unused_id()
-    name = output.slide.path.name
+    name = output.slide.file.name
     _replace_handover(slide, Handover(way="export", place=PROJECT, entry_id=entry_id, image=name))
     ledger.save(slide)  # before its folder exists, so that a kill leaves none without an owner
     image = project.writer.list_image(entry_id, output.slide)

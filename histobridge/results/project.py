@@ -15,9 +15,10 @@ from histobridge.formats.qupath.class_list import offer_classes
 from histobridge.formats.qupath.locations import uri_of
 from histobridge.formats.qupath.project import CLASSES_FILE, PREDICTIONS_FILE, data_file, has_data
 from histobridge.formats.qupath.project_writer import Image, ProjectWriter
+from histobridge.formats.qupath.wrappers import relink
 from histobridge.results.folder import Results
 from histobridge.results.record import PROJECT, SlideResult
-from histobridge.support.files import atomic_output, backup_path, digest, write_bytes
+from histobridge.support.files import atomic_output, backup_path, digest, split_series, write_bytes
 
 # Left in an entry's folder until the list of images is written, so that a kill forgets nothing.
 _RETIRED = ".retired"
@@ -87,7 +88,7 @@ class ReviewProject:
                 continue
             kept.append(image)
             if path := self._relinked.get(image["entryID"]):
-                image["serverBuilder"]["uri"] = uri_of(path, self._path_map)
+                relink(image["serverBuilder"], uri_of(split_series(path)[0], self._path_map))
         self._back_up(retired, stale, document)
         if stale or self.writer.images or (self._relinked and document):
             offer_classes(self.path.parent, self.writer.colors)

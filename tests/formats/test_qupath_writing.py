@@ -70,7 +70,7 @@ def test_a_calibrated_slide_keeps_its_pyramid(data, tmp_path):
 
 
 def test_channels_are_never_guessed(tmp_path, caplog):
-    project = write_project(tmp_path, [(picture(tmp_path / "a.png", "RGBA"), SQUARE)])
+    project = write_project(tmp_path, [(picture(tmp_path / "a.png", "P"), SQUARE)])
     assert "metadata" not in images_of(project)[0]["serverBuilder"]
     assert "0.25 µm" in caplog.text
 

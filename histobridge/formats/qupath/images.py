@@ -1,37 +1,32 @@
 """The image that an entry shows: which it is, where it lies in the slide, and what opens it."""
 
-import logging
 import re
-from collections.abc import Mapping, Sequence
-from contextlib import suppress
-from dataclasses import dataclass, field
+from collections.abc import Mapping
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import shapely
 
 from histobridge.annotations import Annotations
-from histobridge.classes import argb
 from histobridge.errors import InputError
 from histobridge.formats.frames import Offset, _moved, bounds_origin
-from histobridge.formats.qupath.locations import uri_of
 from histobridge.formats.qupath.wrappers import Size, mapped, mapped_outline, translation, unwrap
+from histobridge.slides.discovery import scenes_of
 from histobridge.slides.info import SlideInfo
 from histobridge.support.arrays import Array
+from histobridge.support.files import with_series
+
+if TYPE_CHECKING:
+    from histobridge.slides.readers import ImageSummary
 
 DAMAGED = "damaged"
 UNPLACED = "Without the slide, positions count from the corner of its scanned area."
 
 _SERIES = re.compile(r"(?:^| )(?:--series|-s)[ =](\d{1,9})\b")
 _SERIES_IN_URI = re.compile(r"^file:.*(?:#|\?series=)(\d{1,9})$")
-_EXTRA_IMAGE = re.compile(r"(?i) - (label|macro|overview|thumbnail)( mask)?( image)?$")
 _IDENTITY = (1.0, 0.0, 0.0, 0.0, 1.0, 0.0)
-
-_OPENSLIDE = "qupath.lib.images.servers.openslide.OpenslideServerBuilder"
-_CHANNELS = {"Red": 0xFF0000, "Green": 0x00FF00, "Blue": 0x0000FF}
-
-log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -49,8 +44,6 @@ class ImageView:
     """The name of a transform that cannot be undone, if there is one."""
     mpp: float | None = None
     """Of the slide's pixels, whatever the view does to them."""
-    title: str = field(default="", compare=False)
-    """The reader's name for the image, unless a person has changed that."""
 
     @classmethod
     def of(cls, server_builder: object) -> "ImageView":
@@ -65,7 +58,6 @@ class ImageView:
             crop,
             obstacle,
             mpp,
-            str((reader.metadata or {}).get("name")),
         )
 
     @property
@@ -108,8 +100,8 @@ class ImageView:
         """What the view shows of the slide. None if that is all that was scanned."""
         x, y = self._reader_origin(slide, source)
         shown = self.crop
-        if shown is None and slide and self.file_size not in (None, *_sizes(slide)):
-            shown = shapely.box(0, 0, *self.file_size)  # type: ignore[misc]
+        if shown is None and slide and self.file_size and self.file_size not in _sizes(slide):
+            shown = shapely.box(0, 0, *self.file_size)
         return shown and mapped_outline(shown, translation(x, y))
 
     def placed(
@@ -146,31 +138,59 @@ class ImageView:
         return origin or (0, 0)
 
     def _origin_in(self, slide: SlideInfo) -> Offset | None:
-        """None if the reader gave another image than the slide."""
-        is_numbered = self.series in (None, slide.series)
+        """None if the reader gave another image. Readers number a scanner's images differently."""
+        if slide.path != slide.file:
+            shown = self._image_in(slide.file)
+            return (0, 0) if shown and shown.series == slide.series else None
         if self.file_size is None:
+            if self.series not in (None, slide.series):
+                return None
             if self.crops_to_bounds:
-                return bounds_origin(slide) if is_numbered else None
-            return (0, 0) if is_numbered and not self.needs_slide else None
-        # Bio-Formats counts a scanner's labels and macros, and OpenSlide does not.
-        if not is_numbered and slide.vendor in (None, "generic-tiff"):
-            return None
+                return bounds_origin(slide)
+            return None if self.needs_slide else (0, 0)
         if self.file_size == (slide.width, slide.height):
             return 0, 0
-        boxes = [slide.bounds] if slide.bounds and self.file_size in _sizes(slide) else []
-        boxes = boxes or [box for box in _scanned_regions(slide) if box[2:] == self.file_size]
-        return boxes[0][:2] if len(boxes) == 1 else None
+        return bounds_origin(slide) if self.file_size in _sizes(slide) else self._region_in(slide)
+
+    def _region_in(self, slide: SlideInfo) -> Offset | None:
+        from histobridge.formats.qupath.readers import scanned_regions
+
+        regions = scanned_regions(slide.file)
+        fitting = [box for box in regions if box[2:] == self.file_size]
+        # A CZI's scenes come first and in order. Without a pyramid, all get the largest size.
+        if slide.vendor == "zeiss" and (numbered := regions[self.series or 0 :][:1]):
+            padded = tuple(np.max(regions, axis=0)[2:])
+            fitting = numbered if self.file_size in (numbered[0][2:], padded) else fitting
+        return fitting[0][:2] if len(fitting) == 1 else None
+
+    def scene_in(self, file: Path) -> Path:
+        """The scene that is shown. If none is, the first, against which `placed` names why."""
+        scenes = scenes_of(file)
+        shown = self._image_in(file) if len(scenes) > 1 else None
+        return with_series(file, shown.series) if shown and shown.is_scene else scenes[0]
+
+    def _image_in(self, file: Path) -> "ImageSummary | None":
+        from histobridge.formats.qupath.readers import series_of
+        from histobridge.slides.readers import list_images
+
+        images = list_images(file)
+        fitting = [each for each in images if self.file_size in (None, (each.width, each.height))]
+        fitting.sort(key=lambda each: (not each.is_scene, each.series != self.series))
+        if self.series is None or (self.file_size and len(fitting) == 1):
+            return next(iter(fitting), None)
+        return next((each for each in fitting if series_of(file, each) == self.series), None)
 
     def _other_image(self, slide: SlideInfo, source: Path) -> InputError:
-        shown = "{} × {} px".format(*self.file_size) if self.file_size else "another image"
-        if extra := _EXTRA_IMAGE.search(self.title):
-            cause = f"QuPath showed the {extra[1].lower()} image of {slide.file.name} ({shown})"
+        size = "{} × {} px".format(*self.file_size) if self.file_size else "another image"
+        shown = self._image_in(slide.file) if slide.file.exists() else None
+        if shown and not shown.is_scene:
+            cause = f"QuPath showed the {shown.kind} of {slide.file.name} ({size}), not the scan"
             return InputError(source, cause, "Annotate the scan itself")
         return InputError(
             source,
-            f"QuPath showed {shown} (series {self.series or 0}), but {slide.path.name} is "
+            f"QuPath showed {size} (series {self.series or 0}), but {slide.path.name} is "
             "{} × {} px (series {})".format(*_sizes(slide)[0], slide.series),
-            "Give the slide that was annotated. Objects on a label or macro image cannot be used",
+            "Give the slide that was annotated. Objects on its label or macro cannot be used",
         )
 
 
@@ -179,108 +199,16 @@ def _sizes(slide: SlideInfo) -> list[Size]:
     return [*([slide.bounds[2:]] if slide.bounds else []), (slide.width, slide.height)]
 
 
-def _scanned_regions(slide: SlideInfo) -> list[tuple[int, int, int, int]]:
-    """OpenSlide lays these on one canvas, and Bio-Formats gives each as an image."""
-    import openslide
-
-    with suppress(openslide.OpenSlideError), openslide.OpenSlide(slide.file) as handle:
-        sides = ("x", "y", "width", "height")
-        starts = [key[:-1] for key in handle.properties if re.match(r"openslide.region.*\.x$", key)]
-        return [tuple(int(handle.properties[s + side]) for side in sides) for s in starts]  # type: ignore[misc]
-    return []
-
-
 def _transformed(annotations: Annotations, matrix: Array) -> Annotations:
     if (matrix == np.eye(3)).all():
         return annotations
     return _moved(annotations, lambda points: mapped(points, matrix))
 
 
-def server_builder(slide: SlideInfo, path_map: Mapping[str, str] | None) -> dict[str, Any]:
-    """OpenSlide where it reads the file, so that the origin is known. Otherwise QuPath chooses."""
-    builder: dict[str, Any] = {
-        "builderType": "uri",
-        "uri": uri_of(slide.path, path_map),
-        "args": [],
-    }
-    if slide.vendor:
-        builder["providerClassName"] = _OPENSLIDE
-    # A pixel size can only be stored in a full description, which replaces the reader's own.
-    # With wrong levels QuPath would draw the wrong pixels, and with wrong channels refuse to.
-    if slide.mpp and (header := _rgb_header(slide)):
-        builder["metadata"] = _description(slide, *header)
-    elif slide.mpp:
-        log.warning("%s: check in QuPath that its pixel size is %g µm.", slide.path, slide.mpp)
-    return builder
-
-
-def _rgb_header(slide: SlideInfo) -> tuple[Sequence[Size], float | None] | None:
-    """The levels and magnification that QuPath's reader will see, if it will see 8-bit RGB."""
-    import openslide
-    import tifffile
-    from PIL import Image
-
-    with suppress(OSError, ValueError, openslide.OpenSlideError):
-        if slide.vendor:
-            with openslide.OpenSlide(slide.path) as handle:
-                power = handle.properties.get(openslide.PROPERTY_NAME_OBJECTIVE_POWER)
-                return handle.level_dimensions, float(power) if power else None
-        if slide.path.suffix.lower() in (".jpg", ".jpeg", ".png", ".bmp"):
-            with Image.open(slide.path) as image:
-                return ([image.size], None) if image.mode == "RGB" else None
-        with tifffile.TiffFile(slide.path) as tiff:
-            series = tiff.series[0]
-            pages = [level.keyframe for level in series.levels]
-            sizes = [(page.imagewidth, page.imagelength) for page in pages]
-            is_rgb = series.dtype == "uint8" and series.sizes.get("sample") == 3 == series.ndim
-            if (
-                is_rgb
-                and sizes[0] == (slide.width, slide.height)
-                and (tiff.is_ome or not sizes[1:])
-            ):
-                return sizes, None
-    return None
-
-
-def _description(
-    slide: SlideInfo, level_sizes: Sequence[Size], magnification: float | None
+def server_builder(
+    slide: SlideInfo, path_map: Mapping[str, str] | None, name: str = ""
 ) -> dict[str, Any]:
-    width, height = slide.bounds[2:] if slide.bounds else (slide.width, slide.height)
-    levels = []
-    for size in level_sizes:
-        factor = _downsample(slide, size)
-        if (width, height) != (slide.width, slide.height):
-            size = int(width / factor), int(height / factor)
-        levels.append({"downsample": factor, "width": size[0], "height": size[1]})
-    side = {"value": slide.mpp, "unit": "µm"}
-    description = {
-        "name": slide.path.name,
-        "width": width,
-        "height": height,
-        "sizeZ": 1,
-        "sizeT": 1,
-        "channelType": "DEFAULT",
-        "isRGB": True,
-        "pixelType": "UINT8",
-        "levels": levels,
-        "channels": [{"name": name, "color": argb(rgb)} for name, rgb in _CHANNELS.items()],
-        "pixelCalibration": {
-            "pixelWidth": side,
-            "pixelHeight": side,
-            "zSpacing": {"value": 1.0, "unit": "z-slice"},
-            "timeUnit": "SECONDS",
-            "timepoints": [],
-        },
-        "preferredTileWidth": 256 if len(levels) > 1 else min(width, 2048),
-        "preferredTileHeight": 256 if len(levels) > 1 else min(height, 2048),
-    }
-    return description | ({"magnification": magnification} if magnification else {})
+    """`name` is the entry's. QuPath counts an image that has another as changed."""
+    from histobridge.formats.qupath.servers import builder_for  # the slide readers are slow to load
 
-
-def _downsample(slide: SlideInfo, size: Size) -> float:
-    """A whole number where rounding the level's size explains the difference."""
-    mean = (slide.width / size[0] + slide.height / size[1]) / 2
-    for whole in (2 ** (round(mean * 1.4).bit_length() - 1), round(mean)):
-        if abs(slide.width / whole - size[0]) < 2 and abs(slide.height / whole - size[1]) < 2:
-            return float(whole)
-    return mean
+    return builder_for(slide, path_map, name or slide.path.name)

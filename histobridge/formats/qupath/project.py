@@ -73,7 +73,7 @@ class ProjectEntry:
     @cached_property
     def slide_path(self) -> Path | None:
         """`slide_file`, ending in #N where that holds several scenes."""
-        return self.slide_file
+        return self.slide_file and self.view.scene_in(self.slide_file)
 
     @property
     def uri(self) -> str:

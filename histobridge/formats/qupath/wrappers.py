@@ -12,6 +12,8 @@ from histobridge.slides.info import plausible_mpp
 from histobridge.support.arrays import Array
 
 Size = tuple[int, int]
+# Starts the id of an image that we have put together from the series of one slide.
+CANVAS = "histobridge canvas of "
 
 # These change colours or the pyramid, and move nothing.
 _IN_PLACE = (
@@ -32,7 +34,14 @@ _TURNS = {
 _MAX_SCALE = 10_000
 
 
-class _Box(msgspec.Struct):
+class Box(NamedTuple):
+    x: int
+    y: int
+    width: int
+    height: int
+
+
+class _Extent(msgspec.Struct):
     width: Int32
     height: Int32
     x: Int32 = 0
@@ -69,10 +78,12 @@ class Builder(msgspec.Struct, rename="camel"):
     flip: str = ""
     transform: Any = None
     builder: "Builder | None" = None
+    path: str = ""
+    regions: Any = None
 
     @property
     def size(self) -> Size | None:
-        box = msgspec.convert(self.metadata or None, _Box | None, strict=False)
+        box = msgspec.convert(self.metadata or None, _Extent | None, strict=False)
         return (box.width, box.height) if box else None
 
     @property
@@ -83,6 +94,14 @@ class Builder(msgspec.Struct, rename="camel"):
         if not all(side and side.unit in ("µm", "μm", "um") and side.value > 0 for side in sides):
             return None
         return float(sides[0].value * sides[1].value) ** 0.5
+
+
+class _Resolution(msgspec.Struct, rename="camel"):
+    server_builder: Builder
+
+
+class _Part(msgspec.Struct):
+    resolutions: list[_Resolution]
 
 
 class Unwrapped(NamedTuple):
@@ -101,8 +120,13 @@ def unwrap(server_builder: object) -> Unwrapped:
     """Raises msgspec's ValidationError for what is not a `serverBuilder`."""
     reader, wrappers = msgspec.convert(server_builder, Builder), []
     while reader.builder_type != "uri":
-        wrappers.append(reader)
-        reader = reader.builder or Builder()
+        if reader.builder_type == "sparse" and reader.path.startswith(CANVAS):
+            parts = msgspec.convert(reader.regions, list[_Part])
+            uri = next((each.server_builder.uri for p in parts for each in p.resolutions), "")
+            reader = Builder(uri=uri, metadata=reader.metadata)
+        else:
+            wrappers.append(reader)
+            reader = reader.builder or Builder()
     to_file, size, mpp = np.eye(3), reader.size, plausible_mpp(reader.pixel_size)
     seen = whole = shapely.box(0, 0, *size) if size else None
     for wrapper in reversed(wrappers):
@@ -119,6 +143,15 @@ def unwrap(server_builder: object) -> Unwrapped:
         return Unwrapped(reader, to_file, mpp=mpp, obstacle="empty")
     is_whole = seen is None or (whole and seen.buffer(1).covers(whole))
     return Unwrapped(reader, to_file, None if is_whole else seen, mpp)
+
+
+def relink(builder: Any, uri: str) -> None:
+    """Point every reader in a `serverBuilder` to this file."""
+    if isinstance(builder, dict) and "uri" in builder:
+        builder["uri"] = uri
+    elif isinstance(builder, dict | list):
+        for inner in builder.values() if isinstance(builder, dict) else builder:
+            relink(inner, uri)
 
 
 def mapped(points: Points, matrix: Array) -> Points:
@@ -139,7 +172,7 @@ def _undone(wrapper: Builder, inner: Size | None) -> tuple[Array, Size | None] |
     if kind in _IN_PLACE:
         return np.eye(3), wrapper.size or inner
     if kind == "cropped":
-        box = msgspec.convert(wrapper.region, _Box, strict=False)
+        box = msgspec.convert(wrapper.region, _Extent, strict=False)
         return translation(box.x, box.y), (box.width, box.height)
     if kind == "affine":
         return _undone_affine(wrapper, inner)
