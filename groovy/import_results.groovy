@@ -36,15 +36,13 @@ def series = settings.find(/"--series","(\d+)"/) { it[1] } ?: '0'
 def run = new File(folder, 'run.json')
 def recorded = !run.isFile() ? [] : GsonTools.getInstance().fromJson(run.getText('UTF-8'), Map).slides
 def backwards = { Normalizer.normalize(it, Normalizer.Form.NFC).toLowerCase().tokenize('/\\').reverse() }
-def fits = recorded.groupBy { each ->
-    def full = new File(each.path).isAbsolute() ? new File(each.path) : new File(folder, each.path)
-    def pairs = [backwards(full.getCanonicalPath() - ~/#${series}$/), backwards(path)].transpose()
-    def isNamed = backwards(each.path - ~/#${series}$/)[0] == backwards(slide)[0]
-    isNamed ? 1 + pairs.drop(1).takeWhile { it[0] == it[1] }.size() : 0
-}.findAll { it.key }
+def fileOf = { new File(folder).toPath().toAbsolutePath().resolve(it.path - ~/#${series}$/).normalize().toFile() }
+def fits = recorded.findAll { backwards(it.path - ~/#${series}$/)[0] == backwards(slide)[0] }.groupBy {
+    [backwards(fileOf(it).getPath()), backwards(path)].transpose().takeWhile { it[0] == it[1] }.size()
+}
 def own = fits ? fits[fits.keySet().max()] : []
-if (own.size() > 1) {
-    println "Skipped ${slide}: the results have several slides of this name"
+if (own.size() > 1 || (own && fileOf(own[0]).isFile() && fileOf(own[0]).length() != new File(path).length())) {
+    println "Skipped ${slide}: the results are of another slide of this name, or of several"
     return
 }
 def stem = own ? own[0].name : slide.replaceFirst(/(?i)(\.ome)?\.[^.]+$/, '')
@@ -64,7 +62,8 @@ if (isSlide && !isScene && (settings.contains('BioFormatsServerBuilder') || slid
     // The slide is the file's largest image. The scans of an SCN or CZI file are one slide together.
     def support = ImageServers.getAllImageSupports(uri).find { it.getProviderClass().getSimpleName() == 'BioFormatsServerBuilder' }
     def images = support?.getBuilders()?.collect { it.build().withCloseable { it.getMetadata() } } ?: []
-    def scans = images.count { it.getPixelWidthMicrons() < 2 * server.getOriginalMetadata().getPixelWidthMicrons() }
+    def isCoarser = { double side, double than -> side > 2 * than && !Double.isNaN(side + than) }
+    def scans = images.count { !isCoarser(it.getPixelWidthMicrons(), server.getOriginalMetadata().getPixelWidthMicrons()) }
     isSlide = images.every { (long) it.getWidth() * it.getHeight() <= (long) server.getWidth() * server.getHeight() } &&
         !(scans > 1 && slide =~ /(?i)\.(scn|czi)$/)
 }
@@ -79,8 +78,8 @@ def classes = ((header.classes ?: [:]) + [Reviewed: [0, 0, 0]]).collect { name, 
 }
 def project = getProject()
 if (project && !project.getPathClasses().containsAll(classes)) {
-    def listed = project.getPathClasses() ?:
-        PathClass.StandardPathClasses.with { [TUMOR, STROMA, IMMUNE_CELLS, NECROSIS, OTHER, REGION, IGNORE, POSITIVE, NEGATIVE] }
+    def defaults = ['TUMOR', 'STROMA', 'IMMUNE_CELLS', 'NECROSIS', 'OTHER', 'REGION', 'IGNORE', 'POSITIVE', 'NEGATIVE']
+    def listed = project.getPathClasses() ?: defaults.collect { PathClass.StandardPathClasses."$it" }
     project.setPathClasses((listed + classes).unique())
     project.syncChanges()
 }

@@ -1,17 +1,23 @@
 """Between the measurements that each object lists and the columns that `Annotations` holds."""
 
+import re
 from array import array
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 
 import numpy as np
+import shapely
 from numpy.typing import NDArray
 
 from histobridge.annotations import Annotations
 from histobridge.errors import Malformed
-from histobridge.support.arrays import batches
+from histobridge.support.arrays import Array, batches
 
 # Columns are dense, so objects that each name their own measurements would fill the memory.
 MAX_EMPTY_CELLS = 50_000_000
+_AREA = "Area µm^2"
+# QuPath computes these for annotations, and hides a stored measurement of the same name.
+_COMPUTED = re.compile(r"Area (µm|px)\^2|(Perimeter|Length|Centroid [XY]) (µm|px)|Num points")
 
 
 class MeasurementColumns:
@@ -61,3 +67,30 @@ def count_infinite(annotations: Annotations) -> int:
     for column in annotations.measurements.values():
         infinite |= np.isinf(column)
     return int(infinite.sum())
+
+
+def without_computed(objects: Annotations) -> dict[str, Array]:
+    """An area that QuPath will show anyway is left out, and any other namesake is renamed."""
+    columns, is_annotation = dict(objects.measurements), objects.kinds == "annotation"
+    for name in filter(_COMPUTED.fullmatch, objects.measurements):
+        values = np.where(is_annotation, columns[name], np.nan)
+        columns[name] = np.where(is_annotation, np.nan, columns[name])
+        if name == _AREA and objects.mpp:
+            shown = shapely.area(objects.geometries) * objects.mpp**2
+            values[np.isclose(values, shown, rtol=0.01, atol=0.01)] = np.nan
+        stored = f"{name} (stored)"
+        columns[stored] = np.where(np.isnan(values), columns.get(stored, np.nan), values)
+    return columns
+
+
+def with_computed_area(objects: Annotations) -> Annotations:
+    """Give measured predictions the area that `without_computed` has left to QuPath."""
+    rows = np.zeros(len(objects), bool)
+    for column in objects.measurements.values():
+        rows |= ~np.isnan(column)
+    rows &= objects.predicted & (objects.kinds == "annotation")
+    if not (objects.mpp and rows.any()):
+        return objects
+    areas = objects.measurements.get(_AREA, np.full(len(objects), np.nan)).copy()
+    areas[rows] = (shapely.area(objects.geometries[rows]) * objects.mpp**2).round(2)
+    return replace(objects, measurements=objects.measurements | {_AREA: areas})

@@ -250,7 +250,8 @@ class ProjectTarget:
                 if entry.view.outline(slide, self.path) is None:
                     return entry
                 cause = f"it shows only parts of {slide.path}, which cannot take its predictions"
-                errors.insert(0, InputError(self.path, cause, "Add the whole slide in QuPath"))
+                fix = "Add the whole slide in QuPath, or let `exports` make a new project"
+                errors.insert(0, InputError(self.path, cause, fix))
             except InputError as error:
                 errors.append(InputError(self.path, error.cause, f"Add {slide.path.name} to it"))
         raise errors[0]

@@ -280,12 +280,12 @@ def test_scenes_and_zarr_are_exported_and_reviewed(tmp_path, color_model):
     out = tmp_path / "out"
     histobridge.segment(tmp_path / "slides", model=color_model, out=out, exports=["qupath"])
     entries = read_project(out / "qupath")
-    assert [each.name for each in entries] == ["a.ome.tif#1", "a.ome.tif#2", "b.ome.zarr"]
-    found = [each.read(tmp_path / "slides" / each.name).geometries[0] for each in entries]
+    assert [e.slide_path.name for e in entries] == ["a.ome.tif#1", "a.ome.tif#2", "b.ome.zarr"]
+    found = [each.read(each.slide_path).geometries[0] for each in entries]
     assert [round(outline.centroid.x) for outline in found] == [40, 120, 220]
     assert (entries[2].view.provider, entries[2].mpp) == (BIO_FORMATS, 1)
     for entry in entries[1:]:
         write_qpdata(replace(entry.read(), classes=np.array(["Blue"], object)), {}, entry.data_file)
     histobridge.review(out)
-    slides = histobridge.open_results(out).slides
+    slides = histobridge.open_results(out).finished
     assert [each.review_status for each in slides] == ["predicted", *["partly reviewed"] * 2]

@@ -16,6 +16,7 @@ from histobridge.annotations import Annotations, Color
 from histobridge.classes import check_class_source, classified, unpacked
 from histobridge.errors import InputError
 from histobridge.formats.frames import as_slide_info, noting_strays
+from histobridge.formats.measurements import with_computed_area
 from histobridge.formats.parsing import parsing
 from histobridge.formats.qupath.images import DAMAGED, ImageView
 from histobridge.formats.qupath.locations import SlideFinder, path_text
@@ -129,7 +130,7 @@ class ProjectEntry:
         # QuPath lists classes that nobody chose, so only those in use count as declared.
         colors = {**self.colors, **objects.colors, **self.colors}
         objects = replace(objects, mpp=self.mpp, colors={k: colors[k] for k in colors if k in used})
-        placed = self.view.placed(objects, slide, self.data_file)
+        placed = with_computed_area(self.view.placed(objects, slide, self.data_file))
         return noting_strays(classified(placed, class_from), slide)
 
 

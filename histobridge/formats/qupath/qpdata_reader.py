@@ -20,7 +20,7 @@ from histobridge.classes import unpacked
 from histobridge.errors import Malformed
 from histobridge.formats.frames import bounds_origin
 from histobridge.formats.marks import MISSING_CORE_KEY, from_stored_metadata
-from histobridge.formats.measurements import MeasurementColumns
+from histobridge.formats.measurements import MeasurementColumns, with_computed_area
 from histobridge.formats.parsing import Int32, parsing
 from histobridge.formats.qupath import schemas
 from histobridge.formats.qupath.images import ImageView
@@ -82,7 +82,7 @@ def read_qpdata_file(path: Path, slide: SlideInfo | None, _class_from: str) -> A
             "Took positions to count from the scanned area, as in QuPath 0.2. "
             "If an older QuPath drew them and they are off, convert the file with `offset`."
         )
-    return view.placed(replace(annotations, mpp=view.mpp), slide, path)
+    return with_computed_area(view.placed(replace(annotations, mpp=view.mpp), slide, path))
 
 
 def read_qpdata(path: Path) -> tuple[Annotations, dict[str, Any] | None]:

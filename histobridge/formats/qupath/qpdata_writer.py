@@ -2,7 +2,6 @@
 
 import json
 import math
-import re
 import struct
 from collections import defaultdict
 from pathlib import Path
@@ -14,10 +13,10 @@ import shapely
 from histobridge.annotations import Annotations
 from histobridge.classes import argb, class_parts, packed
 from histobridge.formats.marks import stored_metadata
+from histobridge.formats.measurements import without_computed
 from histobridge.formats.qupath import schemas
 from histobridge.formats.qupath.java import BYTES, FLOATS, OBJECTS, JavaWriter, short_text
 from histobridge.roles import Role, roles_of
-from histobridge.support.arrays import Array
 from histobridge.support.files import atomic_output
 from histobridge.support.text import sentences
 
@@ -27,10 +26,6 @@ _VERTEX_ROIS = {
     "Point": schemas.POINTS,
     "MultiPoint": schemas.POINTS,
 }
-
-_AREA = "Area µm^2"
-# QuPath computes these for annotations, and hides a stored measurement of the same name.
-_COMPUTED = re.compile(r"Area (µm|px)\^2|(Perimeter|Length|Centroid [XY]) (µm|px)|Num points")
 
 
 def write_qpdata(annotations: Annotations, builder: dict[str, Any], path: Path) -> list[str]:
@@ -57,25 +52,11 @@ def _image_type(builder: dict[str, Any]) -> str:
     return "BRIGHTFIELD_OTHER" if len(channels) == 3 or is_czi else "OTHER"
 
 
-def _without_computed(objects: Annotations) -> dict[str, Array]:
-    """An area that QuPath will show anyway is left out, and any other namesake is renamed."""
-    columns, is_annotation = dict(objects.measurements), objects.kinds == "annotation"
-    for name in filter(_COMPUTED.fullmatch, objects.measurements):
-        values = np.where(is_annotation, columns[name], np.nan)
-        columns[name] = np.where(is_annotation, np.nan, columns[name])
-        if name == _AREA and objects.mpp:
-            shown = shapely.area(objects.geometries) * objects.mpp**2
-            values[np.isclose(values, shown, rtol=0.01, atol=0.01)] = np.nan
-        stored = f"{name} (stored)"
-        columns[stored] = np.where(np.isnan(values), columns.get(stored, np.nan), values)
-    return columns
-
-
 class _Hierarchy:
     def __init__(self, out: JavaWriter, annotations: Annotations) -> None:
         self.out, self.objects = out, annotations
         self.metadata = stored_metadata(annotations)
-        self.measurements = _without_computed(annotations)
+        self.measurements = without_computed(annotations)
         # QuPath's brush, used inside an unlocked region, would edit the region.
         is_region = np.isin(roles_of(annotations), (Role.REGION, Role.REVIEWED))
         self.locked = annotations.locked | (is_region & (annotations.kinds == "annotation"))
