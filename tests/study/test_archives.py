@@ -127,6 +127,15 @@ def test_series_picks_a_scene(cli, tmp_path, scenes, study):
     assert import_masks(scenes, labels, tmp_path / "s", series=1).imported[0].areas == {"1": 6400}
 
 
+def test_a_projects_scenes_are_slides(tmp_path, scenes, study):
+    objects = Annotations.of([SQUARE], classes="A")
+    images = [(histobridge.open_slide(f"{scenes}#{n}").info, objects) for n in (0, 1)]
+    project = write_project(tmp_path / "project", images)
+    assert [slide.areas["A"] for slide in import_qupath(project, study).imported] == [1600, 6400]
+    result = import_qupath(project, tmp_path / "one", series=1)
+    assert ([slide.width for slide in result.imported], len(result.skipped)) == ([400], 1)
+
+
 def test_an_ome_zarr_folder_is_a_slide_of_the_study(tmp_path, study):
     zarr = pytest.importorskip("zarr")
     group = zarr.open_group(store := tmp_path / "slides/a.ome.zarr", mode="w", zarr_format=2)
