@@ -90,14 +90,11 @@ class ImageView:
             return int(found[1])
         return None if not self.provider or "bioformats" in self.provider.lower() else 0
 
-    def origin(self, slide: SlideInfo | None, source: Path) -> Offset:
-        """The corner of what the view shows, in the whole slide. `source` is named in errors."""
-        x, y = self._reader_origin(slide, source)
-        left, top = self.crop.bounds[:2] if self.crop else (0, 0)
-        return x + left, y + top
-
     def outline(self, slide: SlideInfo | None, source: Path) -> shapely.Polygon | None:
-        """What the view shows of the slide. None if that is all that was scanned."""
+        """What the view shows of the slide. None if that is all that was scanned.
+
+        `source` is named in errors.
+        """
         x, y = self._reader_origin(slide, source)
         shown = self.crop
         if shown is None and slide and self.file_size and self.file_size not in _sizes(slide):
