@@ -68,6 +68,7 @@ _USUAL_REGION = re.compile(
     rb"\s*+</Vertices>\s*+</Region>\s*+" % (_NUMBER, _NUMBER)
 )
 _UNREAD_ATTRIBUTES = re.compile(rb' (?:Id|Zoom|(?:Length|Area)(?:Microns)?|DisplayId)="[\d.]*+"')
+_REGION_ID = re.compile(rb'<Region[^>]*? Id="([\w-]*+)"')
 _AXES_TO_COMMAS = bytes.maketrans(b"XY", b",,")
 _MARKUP = bytes(set(range(256)) - set(b"XY-.0123456789"))
 _GROUP_NUMBER = "histobridge-group"
@@ -115,13 +116,13 @@ def _extract_vertices(text: bytes, groups: _Groups) -> bytes:
     points = np.array(orjson.loads(b"[%b]" % b"".join(lists)[1:]), float).reshape(-1, 2)
     kept, start = [], 0
     for before, head, numbers in zip(pieces[::3], pieces[1::3], lists, strict=False):
-        region_id = head.partition(b">")[0].partition(b' Id="')[2].partition(b'"')[0]
+        region_id = found[1].decode() if (found := _REGION_ID.match(head)) else ""
         head, end = _UNREAD_ATTRIBUTES.sub(b"", head), start + numbers.count(b",") // 2
         if before or head != last_head:
             stand_in = b'<Vertices %b="%d"/></Region>' % (_GROUP_NUMBER.encode(), len(groups))
             kept += [before, head, stand_in]
             group = groups[str(len(groups))] = []
-        group.append((region_id.decode("latin-1"), points[start:end]))
+        group.append((region_id, points[start:end]))
         last_head, start = head, end
     return b"".join([*kept, pieces[-1]])
 

@@ -20,12 +20,11 @@ _NUMBER = re.compile(r"-?(0|[1-9]\d{0,14}|\d{16}(?=\.))(\.\d*)?([eE][-+]\d+)?", 
 
 def typed_columns(
     regions: list[Region],
-) -> tuple[list[dict[str, str]], dict[str, NDArray[np.float64]]]:
-    """Each region's metadata, and as measurements the columns that hold nothing but numbers."""
+) -> tuple[dict[int, dict[str, str]], dict[str, NDArray[np.float64]]]:
+    """Metadata by row, and as measurements the columns that hold nothing but numbers."""
     filled = [(row, region.columns) for row, region in enumerate(regions) if region.columns]
     worded = {k for _, columns in filled for k, v in columns.items() if not _NUMBER.fullmatch(v)}
-    metadata: list[dict[str, str]] = [{} for _ in regions]
-    measurements = MeasurementColumns()
+    metadata, measurements = {}, MeasurementColumns()
     for row, columns in filled:
         metadata[row] = {title: text for title, text in columns.items() if title in worded}
         if titles := tuple(title for title in columns if title not in worded):

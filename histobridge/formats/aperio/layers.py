@@ -155,10 +155,10 @@ def _regions(document: Document, element: Element, titles: dict[str, str]) -> li
     text = element.get("Text", "")
     negative = element.get("NegativeROA") in _TRUE
     text = "" if text == "null" else text
-    rest = element.get("InputRegionId", ""), columns.pop(_DESCRIPTION, ""), columns
+    source, remark = element.get("InputRegionId", ""), columns.pop(_DESCRIPTION, "")
     return [
-        Region(tool, vertices, negative, text, attribute, comments, tags, region_id, *rest)
-        for region_id, vertices in group
+        Region(tool, xy, negative, text, attribute, comments, tags, own, source, remark, columns)
+        for own, xy in group
     ]
 
 

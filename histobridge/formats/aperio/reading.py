@@ -188,13 +188,17 @@ def _layer_objects(
     ).sum()
     predicted = [PREDICTED in region.tags for region in regions]
     events["Left out the columns of {} drawn with the negative pen."] += sum(
-        bool(region.columns or region.description) for region in regions if region.negative
+        bool(regions[row].columns or regions[row].description) for row in np.flatnonzero(negative)
     )
-    metadata, measurements = typed_columns(regions)
-    for row, (region, name) in enumerate(zip(regions, classes, strict=True)):
-        remarks = region.comments, region.description if region.description != name else ""
-        if remark := "\n".join(filter(None, remarks)):
-            metadata[row][DESCRIPTION_KEY] = remark
+    texts, measurements = typed_columns(regions)
+    for row, region in enumerate(regions):
+        if region.comments or region.description not in ("", classes[row]):
+            description = region.description if region.description != classes[row] else ""
+            remark = "\n".join(filter(None, (region.comments, description)))
+            texts.setdefault(row, {})[DESCRIPTION_KEY] = remark
+    metadata = np.full(len(regions), None, object)
+    for row in range(len(regions)) if about else texts:
+        metadata[row] = texts.get(row, {}) | about or None
     rows = np.flatnonzero(~(negative | absent | erased))
     objects = Annotations.of(
         geometries,
@@ -204,7 +208,7 @@ def _layer_objects(
         layers=layer.id,
         # Regions that a person adds to our layer have no mark. If none has, trust the layer's.
         predicted=predicted if any(predicted) else PREDICTED in layer.tags,
-        metadata=[entries | about or None for entries in metadata],
+        metadata=metadata,
         measurements=measurements,
     )
     return objects[rows], [regions[row] for row in rows]

@@ -24,6 +24,11 @@ KINDS = {
 }
 KINDS |= {kind: kind for kind in KINDS.values()}
 
+_OWN_KEYS = {
+    *("id", "objectType", "object_type", "name", "color", "colorRGB", "isLocked", "isMissing"),
+    *("classification", "classifica", "measurements", "measuremen", "metadata"),
+    *("predicted", "histobridge"),
+}
 _CLASS_MEMBERS = {"name", "names", "color", "colorRGB", "parentClass"}
 # pandas and GDAL can give each member of a nested object a column.
 _COLUMN = re.compile(
@@ -59,7 +64,7 @@ class PropertyReader:
         traits, others = Traits(), []
         spread: dict[str, Any] = {}
         for key, value in properties.items():
-            if value is None or self._take(traits, key, value):
+            if value is None or (key in _OWN_KEYS and self._take(traits, key, value)):
                 continue
             if not (column := _COLUMN.fullmatch(key)):
                 others.append((key, value))

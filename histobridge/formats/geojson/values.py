@@ -8,7 +8,6 @@ import ast
 import math
 import re
 import warnings
-from collections.abc import Iterator
 from contextlib import suppress
 from functools import lru_cache
 from typing import Any
@@ -115,17 +114,14 @@ def as_rgb(color: Any) -> int:
     return int(color) & 0xFFFFFF if is_packed else -1
 
 
-def flattened(key: str, value: Any) -> Iterator[tuple[str, float | str]]:
+def flattened(key: str, value: Any) -> list[tuple[str, float | str]]:
     """A property as numbers and texts. Those inside an object are called `key.inner`."""
     if isinstance(value, str):
         value = None if value in _GAPS else _spelled(value)
+    if type(value) in (str, float) or (type(value) is int and abs(value) <= 2**53):
+        return [(key, value)]
     if isinstance(value, dict):
-        for inner, each in value.items():
-            yield from flattened(f"{key}.{inner}", each)
-    elif isinstance(value, list) and len(value) < 2:
-        for each in value:
-            yield from flattened(key, each)
-    elif type(value) is float or (type(value) is int and abs(value) <= 2**53):
-        yield key, value
-    elif value is not None:
-        yield key, as_text(value)
+        return [pair for inner, each in value.items() for pair in flattened(f"{key}.{inner}", each)]
+    if isinstance(value, list) and len(value) < 2:
+        return flattened(key, value[0]) if value else []
+    return [] if value is None else [(key, as_text(value))]
