@@ -21,7 +21,13 @@ from histobridge.models.card import (
 )
 from histobridge.models.external import ExternalModel, ExternalRuntime
 from histobridge.models.prediction import Predictor
-from histobridge.models.runtimes import OnnxRuntime, Runtime, choose_device, input_names
+from histobridge.models.runtimes import (
+    OnnxRuntime,
+    Runtime,
+    choose_device,
+    input_names,
+    require_torch,
+)
 from histobridge.raster.grid import Window
 from histobridge.support.arrays import Array
 from histobridge.support.files import StrPath, digest, require_file, write_bytes
@@ -85,6 +91,7 @@ class Model:
         return self.load_network(ONLY_NETWORK)
 
     def load_network(self, name: str) -> torch.nn.Module:
+        require_torch("Loading a network")
         from safetensors import SafetensorError
         from safetensors.torch import load_file
 
@@ -174,7 +181,8 @@ def save_network(network: torch.nn.Module, card: NetworkCard, folder: Path, name
     axes = {key: {0: "batch", 2: f"{key}_height", 3: f"{key}_width"} for key in [*names, "logits"]}
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
-        # The tracing exporter takes a second, and unlike the newer one records no source paths.
+        # The tracing exporter is deprecated, so pyproject.toml bounds torch. It takes half a second
+        # where the newer one takes eight, for a graph that is as fast, and records no source paths.
         torch.onnx.export(
             network,
             tuple(torch.zeros(1, card.inputs, each, each) for each in sides),

@@ -6,6 +6,7 @@ import os
 import re
 from collections.abc import Iterable
 from functools import cache
+from importlib.util import find_spec
 from itertools import cycle, islice
 from pathlib import Path
 from queue import SimpleQueue
@@ -45,7 +46,8 @@ def choose_device(request: str = "auto") -> str:
     request = request.strip().lower()
     if not re.fullmatch(r"auto|cpu|cuda(:\d+)?", request):
         raise UsageError(f"`device` takes auto, cpu, cuda or cuda:N, not '{request}'.")
-    if request.startswith("cuda") or (request == "auto" and _driver_sees_gpu()):
+    if request.startswith("cuda") or (request == "auto" and _driver_sees_gpu() and _has_torch()):
+        require_torch("A GPU")
         import torch
 
         # torchrun gives each process its own GPU.
@@ -61,6 +63,18 @@ def choose_device(request: str = "auto") -> str:
         log.warning("A GPU is present, but torch %s cannot use it. %s.", torch.__version__, fix)
     log.info("Device: cpu")
     return "cpu"
+
+
+def require_torch(purpose: str) -> None:
+    if not _has_torch():
+        raise HistobridgeError(
+            f"{purpose} needs torch and MONAI, which are not installed. Intel Macs have no torch: "
+            "train on another machine, and copy the model here to segment with it."
+        )
+
+
+def _has_torch() -> bool:
+    return all(map(find_spec, ("torch", "monai")))
 
 
 def _driver_sees_gpu() -> bool:
@@ -158,7 +172,7 @@ def quantise(graph: Path, out: Path, batches: Iterable[list[Array]]) -> None:
     logging.root.addHandler(silence := logging.NullHandler())
     try:
         quantize_static(
-            model,
+            graph,  # given the loaded model, older versions lose its weights
             out,
             SimpleNamespace(get_next=lambda: next(feeds, None)),
             per_channel=True,

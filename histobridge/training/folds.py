@@ -16,7 +16,7 @@ from msgspec.structs import replace
 
 from histobridge.errors import InputError, UsageError
 from histobridge.models.folder import load_model
-from histobridge.models.runtimes import choose_device
+from histobridge.models.runtimes import choose_device, require_torch
 from histobridge.study.manifest import Study, StudySlide, open_study
 from histobridge.study.splits import assign_splits, patient_key
 from histobridge.support.files import StrPath, check_output, real_path, set_aside, write_bytes
@@ -71,6 +71,7 @@ def cross_validate(
     Each fold chooses its weights on a part of its own training data. `minutes` is for all folds
     together, and the other keywords are those of `train`. After Ctrl-C, the same call continues.
     """
+    require_torch("Training")
     started, study = time.monotonic(), open_study(study)
     groups, chosen = assign_folds(study, folds), chosen_recipe(recipe, settings, mpp, None)
     request = Request(chosen, None, minutes, steps, seed, encoder_weights, choose_device(device))

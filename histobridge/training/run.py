@@ -14,7 +14,7 @@ from msgspec import structs
 
 from histobridge.errors import InputError, OutputError, UsageError
 from histobridge.models.folder import Model, load_model
-from histobridge.models.runtimes import choose_device
+from histobridge.models.runtimes import choose_device, require_torch
 from histobridge.raster.tiles import TileCache
 from histobridge.study.manifest import Study, open_study
 from histobridge.support.files import StrPath, atomic_output, check_output, is_vacant, real_path
@@ -57,6 +57,7 @@ def train(
     'none'; by default, a download. After Ctrl-C, `out` has the best model so far, and the same
     call continues.
     """
+    require_torch("Training")
     started, study = time.monotonic(), open_study(study)
     base = None if from_model is None else load_model(from_model)
     chosen = chosen_recipe(recipe, settings, mpp, base)
@@ -83,6 +84,7 @@ def plan(
     """Write what `train` would do with these keywords as a recipe file, and return it in words."""
     if Path(out).suffix.lower() != ".toml":
         raise UsageError(f"A plan is a recipe file, so name it like plan.toml, not '{out}'.")
+    require_torch("Planning a training")
     study, out = open_study(study), check_output(out, force=force)
     base = None if from_model is None else load_model(from_model)
     planned = plan_training(chosen_recipe(recipe, settings, mpp, base), study, base)

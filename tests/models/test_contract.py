@@ -161,7 +161,7 @@ def test_an_unreachable_hub_names_the_flag(monkeypatch):
     def unreachable(*_, **__):
         raise ConnectionError
 
-    monkeypatch.setattr("huggingface_hub.try_to_load_from_cache", lambda *_: None)
+    monkeypatch.setattr("huggingface_hub.try_to_load_from_cache", lambda *_, **__: None)
     monkeypatch.setattr("huggingface_hub.hf_hub_download", unreachable)
     with pytest.raises(HistobridgeError, match="`encoder_weights`"):
         load_encoder_weights(new_network(Architecture(), 2)[0], None)

@@ -83,8 +83,10 @@ def _blurred(features: Tensor) -> Tensor:
     return avg_pool2d(avg_pool2d(pad(features, (1, 1, 1, 1), "replicate"), 2, 1), 2, 1)
 
 
-# Each encoder with the repository on huggingface.co that has its pretrained weights.
-ENCODERS: dict[type[nn.Module], str] = {ResNetEncoder: "timm/resnet18.tv_in1k"}
+# Each encoder with the repository and the commit on huggingface.co of its pretrained weights.
+ENCODERS: dict[type[nn.Module], str] = {
+    ResNetEncoder: "timm/resnet18.tv_in1k@bbd144b3e5565108aad885f145491d11bc6ce807"
+}
 
 
 def encoders_in(network: nn.Module) -> list[nn.Module]:
@@ -97,8 +99,8 @@ def load_encoder_weights(network: nn.Module, source: StrPath | None) -> str:
     if source is not None and str(source).lower() == "none":
         return origin
     for encoder in encoders_in(network):
-        repository = ENCODERS[type(encoder)]
-        path = _download(repository) if source is None else require_file(source)
+        repository = (pinned := ENCODERS[type(encoder)]).partition("@")[0]
+        path = _download(pinned) if source is None else require_file(source)
         try:
             weights, own = load_file(path), encoder.state_dict()
             needed = [name for name in own if not name.endswith("num_batches_tracked")]
@@ -111,16 +113,17 @@ def load_encoder_weights(network: nn.Module, source: StrPath | None) -> str:
     return origin
 
 
-def _download(repository: str) -> Path:
+def _download(pinned: str) -> Path:
     from huggingface_hub import constants, hf_hub_download, try_to_load_from_cache
 
-    if isinstance(cached := try_to_load_from_cache(repository, HUB_FILE), str):
+    repository, commit = pinned.split("@")
+    if isinstance(cached := try_to_load_from_cache(repository, HUB_FILE, revision=commit), str):
         return Path(cached)
     log.info("Downloading the encoder's weights, %s, from huggingface.co", repository)
     constants.HF_HUB_DISABLE_TELEMETRY = True
     logging.getLogger("huggingface_hub").setLevel(logging.ERROR)
     try:
-        return Path(hf_hub_download(repository, HUB_FILE, token=False))
+        return Path(hf_hub_download(repository, HUB_FILE, revision=commit, token=False))
     except Exception as error:  # the hub's client passes on whatever its HTTP library raises
         raise HistobridgeError(
             f"{repository} could not be downloaded from huggingface.co. Pass `encoder_weights` "

@@ -1,0 +1,96 @@
+"""What each platform gets, and what works there."""
+
+import subprocess
+import sys
+import tomllib
+from pathlib import Path
+
+import pytest
+from packaging.requirements import Requirement
+
+from tests.helpers import annotated_slide, disc, one_line_error
+
+ROOT = Path(__file__).parents[1]
+PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))["project"]
+REQUIRED = {each.name: each for each in map(Requirement, PROJECT["dependencies"])}
+LINES = (ROOT / "constraints.txt").read_text().splitlines()
+TESTED = {each.name: each for each in (Requirement(line) for line in LINES if line[0].isalpha())}
+WITHOUT_TORCH = """
+import sys
+sys.modules.update(torch=None, monai=None)
+from histobridge.cli.main import run
+for command in sys.argv[1:]:
+    assert run(command.split()) == 0, command
+"""
+
+
+@pytest.mark.parametrize(
+    ("name", "version"),
+    [
+        ("filelock", "3.12.2"),  # does not make the lock's folder
+        ("opencv-python-headless", "4.10.0.82"),  # does not import beside NumPy 2
+        ("shapely", "2.1.0"),  # crashes on a polygon with many holes
+        ("typer", "0.16.0"),  # passes None for a missing argument
+        ("torch", "2.16.0"),  # MONAI does not import
+    ],
+)
+def test_versions_that_fail_are_ruled_out(name, version):
+    """E8"""
+    assert version not in REQUIRED[name].specifier
+
+
+def test_every_dependency_has_a_tested_version_that_it_admits():
+    for name, requirement in REQUIRED.items():
+        (version,) = (s.version for s in TESTED[name].specifier if s.operator in ("==", "<="))
+        assert version in requirement.specifier, name
+
+
+def test_the_constraints_admit_the_last_wheels_for_macos_13():
+    """E8"""
+    last = {"torch": "2.11.0", "onnxruntime": "1.23.2", "opencv-python-headless": "4.11.0.86"}
+    assert all(version in TESTED[name].specifier for name, version in last.items())
+
+
+@pytest.mark.parametrize(
+    ("system", "machine", "left_out"),
+    [
+        ("darwin", "x86_64", {"torch", "monai"}),
+        ("darwin", "arm64", set()),
+        ("linux", "x86_64", set()),
+    ],
+)
+def test_only_intel_macs_go_without_torch(system, machine, left_out):
+    """E8"""
+    platform = {"sys_platform": system, "platform_machine": machine}
+    markers = {name: each.marker for name, each in REQUIRED.items() if each.marker}
+    assert {name for name, marker in markers.items() if not marker.evaluate(platform)} == left_out
+
+
+def test_all_but_training_works_without_torch(tmp_path, color_model, cli, monkeypatch):
+    """E8"""
+    monkeypatch.chdir(tmp_path)
+    annotated_slide(Path("slides/a.tif"), ("Red", disc(50, 50, 20)))
+    commands = [
+        "convert slides project/project.qpproj",
+        "import-qupath project --out study",
+        f"info {color_model}",
+        f"segment slides --model {color_model} --out results --export qupath --export mask",
+        "review results --accept a --into study",
+        "evaluate results slides",
+        "vectorize study/masks/a.mask.ome.tif --out a.xml",
+    ]
+    subprocess.run([sys.executable, "-c", WITHOUT_TORCH, *commands], check=True)
+    monkeypatch.setitem(sys.modules, "torch", None)
+    for flags in ("--out model", "--out model --folds 2", "--plan plan.toml"):
+        one_line_error(cli("train", "study", *flags.split()), "needs torch", "Intel Macs")
+
+
+def test_the_encoder_is_fetched_at_one_commit(monkeypatch):
+    """E8"""
+    from histobridge.models.networks import blocks
+
+    asked = []
+    monkeypatch.setattr("huggingface_hub.try_to_load_from_cache", lambda *_, **k: asked.append(k))
+    monkeypatch.setattr("huggingface_hub.hf_hub_download", lambda *_, **k: asked.append(k) or "w")
+    blocks._download(blocks.ENCODERS[blocks.ResNetEncoder])
+    assert [each["revision"] for each in asked] == ["bbd144b3e5565108aad885f145491d11bc6ce807"] * 2
