@@ -38,10 +38,10 @@ from .slides.info import SlideInfo as SlideInfo
 from .slides.slide import Slide as Slide
 from .slides.slide import open_slide as open_slide
 from .study.editor import ImportResult as ImportResult
+from .study.label_maps import import_masks as import_masks
 from .study.manifest import Study as Study
 from .study.manifest import StudySlide as StudySlide
 from .study.manifest import open_study as open_study
-from .study.sources import import_masks as import_masks
 from .study.sources import import_qupath as import_qupath
 from .study.sources import import_xml as import_xml
 from .study.sources import write_layer_table as write_layer_table

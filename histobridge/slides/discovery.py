@@ -29,7 +29,7 @@ from histobridge.slides.kinds import (
     ZARR_SUFFIX,
     is_zarr,
 )
-from histobridge.slides.mask_names import is_mask_name, looks_like_labels, mask_stem
+from histobridge.slides.mask_names import image_stem, is_mask_name, looks_like_labels, mask_stem
 from histobridge.support.files import (
     MASK_ENDING,
     StrPath,
@@ -51,6 +51,7 @@ Item = TypeVar("Item")
 _WHOLE_FINGERPRINT_BYTES = 64 << 20
 _CHUNK_NAME, _CHUNKS_SAMPLED = re.compile(r"(c\.)?[\d.]+"), 64
 _SERIES_ENDING = re.compile(r"\.series-\d+$")
+_MAY_BE_MASKS = (*MASK_SUFFIXES, *PICTURE_SUFFIXES, ".gif")
 _VMS_PART = re.compile(r"(\(\d+,\d+\)|_map\d*)$")
 _SIDE_PICTURE = re.compile(r"[-_. ](label|macro|thumb(nail)?|preview|overview)$")
 # File systems allow 255, and our suffixes and backups need the rest.
@@ -163,11 +164,12 @@ def slides_among(images: Iterable[Path]) -> list[Path]:
     namesakes: dict[tuple[Path, str], list[Path]] = defaultdict(list)
     for path in files:
         namesakes[path.parent, name_key(stem_of(split_series(path)[0]))].append(path)
-    imaged = {key for (_, key), paths in namesakes.items() if not is_mask_name(paths[0])}
+    masks = {path for path in files if _has_suffix(path, _MAY_BE_MASKS) and is_mask_name(path)}
+    stems = (stem(path) for path in files if path not in masks for stem in (stem_of, image_stem))
+    imaged = set(map(name_key, stems))
     slides: dict[object, Path] = {}
     for path in files:
-        is_mask = _has_suffix(path, MASK_SUFFIXES) and is_mask_name(path)
-        is_mask = is_mask and name_key(mask_stem(path)) in imaged
+        is_mask = path in masks and name_key(mask_stem(path)) in imaged
         if what := "the mask" if is_mask else _companion_kind(path, namesakes):
             log.info("%s: passed over, as %s of the slide with that name.", path, what)
         else:
@@ -311,7 +313,9 @@ class SlideNames:
     def __init__(self, slides: Iterable[Path]) -> None:
         # Each key stands alone, and before each number of the slide's folders, innermost first.
         self._by_key: dict[tuple[str, ...], list[Path]] = defaultdict(list)
+        self._image_stems: dict[str, str] = {}
         for slide in slides:
+            self._image_stems[name_key(image_stem(slide))] = stem_of(slide)
             folders = _keys_upwards(slide.absolute())[1:]
             for key, depth in product(_name_keys(slide), range(len(folders) + 1)):
                 self._by_key[key, *folders[:depth]].append(slide)
@@ -328,8 +332,10 @@ class SlideNames:
 
     def named_after(self, file: Path) -> Path:
         name = stem_of(file)
-        if (name_key(name),) not in self._by_key and _has_suffix(file, MASK_SUFFIXES):
+        if (name_key(name),) not in self._by_key and _has_suffix(file, _MAY_BE_MASKS):
             name = mask_stem(file)
+            if (name_key(name),) not in self._by_key:
+                name = self._image_stems.get(name_key(name), name)
         return file.absolute().with_name(name or file.name)
 
 

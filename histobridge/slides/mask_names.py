@@ -15,6 +15,7 @@ _ENDING = re.compile(
 )
 _BEGINNING = re.compile(rf"(?i)^(?:{_WORD})[-_ ]+")
 _FOLDER = re.compile(rf"(?i)(?:{_WORD}|{_WEAK_WORD})(?:[-_ ]?(?:maps?|masks?))?")
+_IMAGE_WORD = re.compile(r"(?i)^(?:img|image)[-_ ]+|[-_. ]+(?:img|image|wsi)$")
 _IMAGE_FOLDERS = ("images", "Images", "image", "imgs", "img", "slides", "Slide", "tiles")
 _TILE = re.compile(r"(.+) \[(?:d=[\d.,]+,)?x=-?\d+,y=-?\d+,w=\d+,h=\d+")
 _FOLDERS_UPWARDS = 3
@@ -26,6 +27,11 @@ def mask_stem(path: Path) -> str:
     stem = stem_of(path)
     shorter = (mark.sub("", stem) for mark in (_ENDING, _BEGINNING))
     return next((each for each in shorter if each not in (stem, "")), stem)
+
+
+def image_stem(path: Path) -> str:
+    """What an image shares with its mask: 'a' for a_img.jpg, as for a.jpg."""
+    return _IMAGE_WORD.sub("", stem_of(path), count=1) or stem_of(path)
 
 
 def is_mask_name(path: Path) -> bool:

@@ -1,6 +1,6 @@
 """A study folder and its `study.json`."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Literal
@@ -184,7 +184,7 @@ class Study:
 
     def open_slide(self, slide: StudySlide, cache: TileCache | None = None) -> Slide:
         opened = open_slide(self.slide_path(slide), cache=cache)
-        opened.info = replace(opened.info, mpp=slide.mpp)
+        opened.info = opened.info.with_mpp(slide.mpp)
         return opened
 
 

@@ -37,7 +37,6 @@ from histobridge.study.importer import (
     load_sources,
     paired_sources,
 )
-from histobridge.study.label_maps import import_masks as import_masks
 from histobridge.study.manifest import Manifest, Study
 from histobridge.support.files import (
     StrPath,

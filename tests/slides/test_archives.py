@@ -79,3 +79,14 @@ def test_two_raters_folders_are_not_chosen_between(tmp_path):
     touch(tmp_path, "xml/first/a.xml", "xml/second/a.xml")
     with pytest.raises(InputError, match=r"first.*second"):
         raise pair_files(slides, tmp_path / "xml", [".xml"])[slides[0]]
+
+
+@pytest.mark.parametrize(
+    ("image", "mask"),
+    [("a.jpg", "a_mask.jpg"), ("a_img.jpg", "a_mask.png"), ("image_1.png", "mask_1.png")],
+)
+def test_a_mask_beside_its_image_is_paired_and_is_no_slide(tmp_path, image, mask):
+    """C6"""
+    image, mask = touch(tmp_path, image, mask)
+    assert find_slides(tmp_path) == [image]
+    assert pair_files([image], tmp_path, [".png", ".jpg"]) == {image: mask}
