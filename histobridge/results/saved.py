@@ -25,6 +25,7 @@ from histobridge.geometry import twins
 from histobridge.results.folder import CORRECTED_FOLDER, HISTORY_FOLDER, Results
 from histobridge.results.record import RECORD, Handover, SlideResult
 from histobridge.roles import Role, roles_of
+from histobridge.slides.archives import files_under
 from histobridge.slides.discovery import SlideNames, name_key
 from histobridge.slides.info import SlideInfo
 from histobridge.support.arrays import Array
@@ -197,10 +198,10 @@ class SavedFiles:
             raise InputError(given, "`histobridge review` writes this", "Give a viewer's files")
         if project := project_file(given):
             entries = whole_slide_entries(project, self._path_map)
-            files = [Saved(project, entry) for entry in entries if entry.has_data]
+            files = [Saved(project, entry) for entry in entries if entry.was_saved]
         else:
             own = {RECORD, *(self.results.file(slide).name for slide in self._slides.values())}
-            paths = files_in(given, SUFFIXES) if given.is_dir() else [given]
+            paths = files_under(given, SUFFIXES) if given.is_dir() else [given]
             files = [Saved(p) for p in paths if p.name not in own or real_path(p.parent) != folder]
         for saved in files:
             self._assign(saved, is_alone=not (project or given.is_dir()))
