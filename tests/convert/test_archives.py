@@ -1,14 +1,17 @@
 """Several inputs, folders below them, and slides of one name."""
 
 import gzip
+import json
 import shutil
 
 import pytest
 import shapely
 
-from histobridge import Annotations, UsageError, convert, read_annotations, read_project
-from tests.convert.archive import add_case, classes_by_slide, table
+from histobridge import Annotations, InputError, UsageError, convert, read_annotations, read_project
+from tests.convert.archive import add_case, classes_by_slide, statuses, table
 from tests.helpers import annotate, one_line_error, snapshot
+from tests.slides.pictures import squares
+from tests.slides.test_scenes import write_images
 
 BOX = shapely.box(10, 10, 30, 30)
 
@@ -86,6 +89,14 @@ def test_a_project_may_lie_among_its_slides(cli, archive, output):
     assert classes_by_slide(archive / output) == {f"p{n}/HE.tif": [f"Of p{n}"] for n in range(1, 5)}
 
 
+def test_slides_beside_a_project_or_results_bring_their_own_files(archive, tmp_path):
+    convert(archive / "p1", archive / "p1/mine.qpproj")
+    (archive / "p2/run.json").write_text('{"format_version": 2}')
+    annotate(archive / "p2/HE.geojson", ("Predicted", BOX), predicted=True)
+    convert(archive, tmp_path / "q")
+    assert classes_by_slide(tmp_path / "q") == {f"p{n}/HE.tif": [f"Of p{n}"] for n in (1, 2, 3)}
+
+
 def test_an_earlier_conversion_is_passed_over_unless_it_was_edited(archive, tmp_path):
     convert(archive, archive, to="geojson")
     annotate(archive / "p2/HE.geojson", ("Edited", BOX))
@@ -148,3 +159,80 @@ def test_several_inputs_do_not_fit_one_file(archive, tmp_path):
     with pytest.raises(UsageError, match="`source`"):
         convert([], tmp_path / "out")
     assert convert(Annotations.of(), tmp_path / "a.geojson").written == {tmp_path / "a.geojson": 0}
+
+
+@pytest.fixture
+def scan(tmp_path):
+    """A label, and then two scenes of 2 and 0.5 µm per pixel."""
+    (tmp_path / "in").mkdir()
+    images = [("label", squares(90, 90, 9), 9), ("a", squares(), 2), ("b", squares(400, 300), 0.5)]
+    return write_images(tmp_path / "in/scan.ome.tif", *images)
+
+
+def scenes_in(project):
+    return {e.slide_path.name: (e.mpp, len(e.read(e.slide_path))) for e in read_project(project)}
+
+
+def test_each_scene_is_an_entry_and_comes_back_under_its_own_name(scan, tmp_path):
+    """B1"""
+    annotate(scan.with_name("scan.series-2.xml"), ("A", BOX))
+    convert(scan.parent, tmp_path / "q")
+    assert scenes_in(tmp_path / "q") == {"scan.ome.tif#1": (2, 0), "scan.ome.tif#2": (0.5, 1)}
+    before = snapshot(tmp_path / "q")
+    assert not convert(scan.parent, tmp_path / "q").failures and snapshot(tmp_path / "q") == before
+    moved = shutil.move(scan.parent, tmp_path / "moved")
+    written = convert(tmp_path / "q", tmp_path / "xml", slides=moved).written
+    assert {p.name: n for p, n in written.items()} == {
+        "scan.series-1.xml": 0,
+        "scan.series-2.xml": 1,
+    }
+    written = convert(tmp_path / "q", tmp_path / "a.xml", slide=moved / scan.name, series=2).written
+    assert list(written.values()) == [1]
+
+
+@pytest.mark.parametrize("given", ["", "scan.xml", "scan.ome.tif"])
+def test_a_file_that_names_no_scene_needs_a_series(cli, scan, tmp_path, given):
+    annotate(scan.with_name("scan.xml"), ("A", BOX))
+    command = ["convert", scan.parent / given, tmp_path / "q/q.qpproj"]
+    one_line_error(cli(*command), "scan.xml", "--series")
+    assert cli(*command, "--series", 1).status == 0
+    assert scenes_in(tmp_path / "q") == {"scan.ome.tif#1": (2, 1)}
+
+
+def test_a_series_never_moves_a_file_to_another_scene(scan, tmp_path):
+    annotate(scan.with_name("scan.series-2.xml"), ("A", BOX))
+    with pytest.raises(InputError, match="not of series 1"):
+        convert(scan.parent, tmp_path / "q", series=1)
+    annotate(scan.with_name("scan.series-1.xml"), ("A", BOX), ("B", BOX))
+    convert(scan.parent, tmp_path / "q", series=1)
+    assert scenes_in(tmp_path / "q") == {"scan.ome.tif#1": (2, 2)}
+    assert ("scan.series-2.xml", "passed over") in statuses(tmp_path / "q")
+
+
+@pytest.mark.parametrize("ending", ["", "/", "/.zattrs", "/OME/METADATA.ome.xml"])
+def test_an_ome_zarr_folder_is_found_however_qupath_links_to_it(tmp_path, ending):
+    pytest.importorskip("zarr")
+    from tests.slides.test_zarr import write_zarr
+
+    slide = write_zarr(tmp_path / "in/case/a.ome.zarr", squares())
+    annotate(slide.with_name("a.xml"), ("A", BOX))
+    convert(tmp_path / "in", project := tmp_path / "q/q.qpproj")
+    document = json.loads(project.read_text())
+    document["images"][0]["serverBuilder"]["uri"] = slide.as_uri() + ending
+    project.write_text(json.dumps(document))
+    assert read_project(project)[0].slide_path == slide
+    moved = shutil.move(tmp_path / "in", tmp_path / "moved")
+    assert read_project(project, slides=moved)[0].slide_path == moved / "case/a.ome.zarr"
+
+
+def test_slides_that_are_not_read_fail_in_a_project_but_their_files_convert(cli, tmp_path):
+    """B6"""
+    add_case(tmp_path, "in/a", "A")
+    for name in ("b.vsi", "c.isyntax"):
+        shutil.copy(tmp_path / "in/a.tif", tmp_path / "in" / name)
+    annotate(tmp_path / "in/b.xml", ("B", BOX))
+    done = cli("convert", tmp_path / "in", tmp_path / "q")
+    assert done.status == 1 and "2 inputs" in done.out and done.err.count("bioformats2raw") == 2
+    expected = [("a.xml", "converted"), ("b.xml", "failed"), ("c.isyntax", "failed")]
+    assert statuses(tmp_path / "q") == expected
+    assert len(convert(tmp_path / "in", tmp_path / "out", to="geojson").written) == 2

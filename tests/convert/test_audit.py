@@ -87,10 +87,11 @@ def test_the_table_follows_failures_that_are_mended_and_keeps_a_persons_column(t
     convert(tmp_path / "one", out := tmp_path / "out", to=to)
     rows = table(out)
     assert rows[0]["status"] == "failed" and "damaged" in rows[0]["notes"]
+    entry = rows[1]["entry"] and "1,0"
     with (out / "conversion.csv").open("w", encoding="cp1252", newline="") as file:
         writer = csv.DictWriter(file, [*rows[0], "checked by"], delimiter=";")
         writer.writeheader()
-        writer.writerows([rows[0], rows[1] | {"checked by": "Zoë"}])
+        writer.writerows([rows[0], rows[1] | {"checked by": "Zoë", "entry": entry}])
     convert(tmp_path / "two", out, to=to)
     assert statuses(out) == [("a.xml", "converted"), ("b.xml", "failed"), ("c.xml", "converted")]
     (tmp_path / "b.xml").replace(tmp_path / "one/b.xml")
@@ -176,3 +177,19 @@ def test_a_class_has_one_colour_on_every_slide(tmp_path):
     convert(folder, tmp_path / "out", classes=tmp_path / "layers.csv")
     a, b = (read_annotations(tmp_path / f"out/{name}.geojson") for name in "ab")
     assert a.colors == b.colors and list(a.classes) == list(b.classes[::-1]) == ["Tumor", "Stroma"]
+
+
+@pytest.mark.parametrize("to", ["qupath", "geojson"])
+def test_extra_columns_and_analysis_results_come_through(data, tmp_path, to):
+    """C8"""
+    files = {"a": "faults/annotations/extra-columns.xml", "b": "formats/aperio/algo_layers.xml"}
+    for name, file in files.items():
+        shutil.copy(data / file, add_case(tmp_path, f"in/{name}").with_suffix(".xml"))
+    convert(tmp_path / "in", tmp_path / "out", to=to)
+    outputs = sorted(tmp_path.glob("out/data/*/*.qpdata" if to == "qupath" else "out/*.geojson"))
+    columns, analysed = map(read_annotations, outputs)
+    assert columns.metadata[0]["Gleason"] == "4+3"
+    assert "Second reading" in columns.metadata[0].values()
+    attributes = ET.parse(data / files["b"]).iter("Attribute")
+    areas = {float(a.get("Value")) for a in attributes if "Total Analysis Area" in a.get("Name")}
+    assert areas and areas <= {column[0] for column in analysed.measurements.values()}

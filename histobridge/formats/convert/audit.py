@@ -3,6 +3,7 @@
 import hashlib
 import math
 import os
+import re
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
@@ -20,7 +21,7 @@ from histobridge.formats.convert.imagescope import StatedLayer, drawn_layers
 from histobridge.formats.parsing import html_color
 from histobridge.formats.storage import for_qupath
 from histobridge.slides.info import SlideInfo
-from histobridge.support.files import atomic_output, digest, real_path, set_aside
+from histobridge.support.files import atomic_output, check_output, digest, real_path, set_aside
 from histobridge.support.records import resolved_path, stored_path
 from histobridge.support.tables import read_table, write_table
 from histobridge.support.text import printable
@@ -139,11 +140,15 @@ def made_files(table: Path) -> dict[Path, Path]:
 
 def _read(table: Path) -> list[Cells] | None:
     """None if the file is not such a table. A person may have added or removed columns."""
-    try:
-        rows = read_table(table, _COLUMNS[:5])
-    except InputError:
-        return None
-    return [dict.fromkeys(_COLUMNS, "") | row for row in rows]
+    for required in (_COLUMNS, _COLUMNS[:5]):
+        with suppress(InputError):
+            rows = [dict.fromkeys(_COLUMNS, "") | row for row in read_table(table, required)]
+            for row in rows:  # as a spreadsheet or pandas may have saved it
+                row["entry"] = re.sub(r"[.,]0+$", "", row["entry"])
+                if row["status"].lower() in _ORDER:
+                    row["status"] = row["status"].lower()
+            return rows
+    return None
 
 
 class AuditTable:
@@ -152,6 +157,7 @@ class AuditTable:
     def __init__(self, folder: Path) -> None:
         self.path = folder / TABLE_NAME
         self.exists = self.path.exists()
+        check_output(self.path, force=True)  # Excel may hold it open
         self._found = _read(self.path) if self.exists else []
         self._rows = list(self._found or ())
         self._backup = False
@@ -163,7 +169,8 @@ class AuditTable:
 
     def checksums(self, project: Path) -> dict[int, str]:
         """Of the objects with which each entry was made."""
-        rows = [row for row in self._rows if row["output"] == self._text(project)]
+        name = self._text(project)
+        rows = [row for row in self._rows if row["output"] == name]
         made = [row for row in rows if row["status"] == CONVERTED and row["entry"].isdecimal()]
         return {int(row["entry"]): row["checksum"] for row in made}
 

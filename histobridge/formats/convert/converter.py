@@ -24,7 +24,7 @@ from histobridge.formats.qupath.images import UNPLACED
 from histobridge.formats.storage import Output
 from histobridge.formats.table import WRITABLE, write_annotations, writer_for
 from histobridge.slides.info import SlideInfo, pixel_size
-from histobridge.support.files import check_output, real_path
+from histobridge.support.files import check_output, explained, real_path
 from histobridge.support.progress import track
 from histobridge.support.text import counted
 
@@ -201,8 +201,8 @@ def _failure(error: FileError | OSError, source: Source) -> FileError:
     if isinstance(error, OSError):
         if error.errno in (errno.ENOSPC, errno.EDQUOT):
             raise error
-        fix = "Check its name and its permissions"
-        return InputError(error.filename or str(source), error.strerror or str(error), fix)
+        error.filename = error.filename or str(source)
+        return explained(error)
     if source.entry and error.path != str(source):
         return InputError(f"{source}: {error.path}", error.cause, error.fix)
     return error

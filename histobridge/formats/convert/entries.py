@@ -18,10 +18,11 @@ from histobridge.formats.convert.sources import Source, shown_path
 from histobridge.formats.qupath.project import (
     PROJECT_NAME,
     ProjectEntry,
+    data_file,
     note_predictions,
     read_project,
 )
-from histobridge.formats.qupath.project_writer import NewEntries, offer_classes
+from histobridge.formats.qupath.project_writer import NewEntries, ProjectWriter, offer_classes
 from histobridge.formats.storage import for_qupath
 from histobridge.slides.discovery import SlideNames, fingerprint, name_key, slides_among
 from histobridge.slides.info import SlideInfo
@@ -68,6 +69,7 @@ class Entries:
                 self._by_file[real_path(file)].append(entry)
                 if file.suffix.lower() == ".dcm":
                     self._in_series[real_path(file.parent)].append(entry)
+        self._ways: dict[Path, list[str]] = {}
         self._used: set[int] = set()
         self._filled: set[int] = set()
 
@@ -92,10 +94,12 @@ class Entries:
 
     def _name(self, slide: SlideInfo) -> str:
         """With the folders that tell it from its namesakes, where it has any."""
-        key = name_key(slide.file.name)
-        others = [*self._namesakes[key].values(), *map(shown_path, self._by_name[key])]
-        way = telling_folders([slide.file, *others])[0]
-        return " - ".join([*way[-2:], slide.path.name])
+        if slide.file not in self._ways:
+            key = name_key(slide.file.name)
+            files = [slide.file, *self._namesakes[key].values()]
+            ways = telling_folders([*files, *map(shown_path, self._by_name[key])])
+            self._ways |= dict(zip(files, ways, strict=False))
+        return " - ".join([*self._ways[slide.file][-2:], slide.path.name])
 
     def _showing(self, slide: SlideInfo) -> list[ProjectEntry]:
         """The entries of this slide, also where they link to a copy or to where it was."""
@@ -108,7 +112,7 @@ class Entries:
                 e for e in beside if len(slides_among([slide.file, _file(shown_path(e))])) == 1
             ]
         is_scene = split_series(slide.path)[1] is not None
-        return [e for e in entries if not is_scene or int(e.view.series or 0) == slide.series]
+        return [e for e in entries if not is_scene or e.view.scene_in(slide.file) == slide.path]
 
     def _is_of(self, entry: ProjectEntry, slide: SlideInfo) -> bool:
         """For an entry that links to another file of the slide's name."""
@@ -129,36 +133,31 @@ class Entries:
         made = {e.entry_id for e in there if self._checksums.get(e.entry_id) == checksum}
         there = sorted(there, key=lambda e: (e.entry_id in self._used, e.entry_id not in made))
         with TemporaryDirectory() as folder:
-            trial, losses = self._trial(Path(folder, "objects"), slide, objects)
+            writer = ProjectWriter(Path(folder, PROJECT_NAME), self._path_map)
+            written, losses = _write_trial(writer, slide, objects)
+            if _has_data(there[0], written):
+                return Placed(there[0].entry_id, False, losses)
+            blank, _ = _write_trial(writer, slide, Annotations.of())
+            writer.commit([])
+            trial = read_project(writer.project)[0]
+            wanted = _contents(trial.read(slide))
             for entry in there:
-                if _has_same_data(entry, trial):
-                    return Placed(entry.entry_id, False, losses)
-                wanted, held = _contents(trial.read(slide)), _held(entry, slide)
+                held = _held(entry, slide)
                 if held is not None and (entry.entry_id in made or wanted <= held):
                     return Placed(entry.entry_id, False, losses + [_EDITED] * (wanted != held))
-            blank, _ = self._trial(Path(folder, "blank"), slide, Annotations.of())
             for entry in (each for each in there if each.entry_id not in self._used):
-                is_blank = not entry.was_saved or _has_same_data(entry, blank)
+                is_blank = not entry.was_saved or _has_data(entry, blank)
                 # It may be a crop, or have a reader that puts the origin elsewhere.
                 as_shown = replace(entry, project=trial.project, entry_id=trial.entry_id)
-                if is_blank and _held(as_shown, slide) == _contents(trial.read(slide)):
-                    self._fill(entry, trial, for_qupath(objects, slide))
+                if is_blank and _held(as_shown, slide) == wanted:
+                    self._fill(entry, written, for_qupath(objects, slide))
                     return Placed(entry.entry_id, True, losses)
         return None
 
-    def _trial(
-        self, folder: Path, slide: SlideInfo, objects: Annotations
-    ) -> tuple[ProjectEntry, list[str]]:
-        """The entry that the objects would make in a new project, and what it could not hold."""
-        with NewEntries(project := folder / PROJECT_NAME, self._path_map) as entries:
-            losses = entries.add(slide, objects)
-            entries.commit()
-        return read_project(project)[0], losses
-
-    def _fill(self, entry: ProjectEntry, trial: ProjectEntry, stored: Annotations) -> None:
+    def _fill(self, entry: ProjectEntry, data: Path, stored: Annotations) -> None:
         offer_classes(entry.project.parent, {n: stored.color_of(n) for n in stored.class_names})
         note_predictions(entry.data_file, stored)
-        copy_file(trial.data_file, entry.data_file)
+        copy_file(data, entry.data_file)
         self._filled.add(entry.entry_id)
 
 
@@ -166,8 +165,16 @@ def _file(slide: Path) -> Path:
     return split_series(slide)[0]
 
 
-def _has_same_data(entry: ProjectEntry, trial: ProjectEntry) -> bool:
-    return entry.data_file.exists() and filecmp.cmp(entry.data_file, trial.data_file, shallow=False)
+def _write_trial(
+    writer: ProjectWriter, slide: SlideInfo, objects: Annotations
+) -> tuple[Path, list[str]]:
+    """The data file that the objects make in a scratch project, and what it cannot hold."""
+    path = data_file(writer.project, entry_id := writer.unused_id())
+    return path, writer.write_data(writer.list_image(entry_id, slide), slide, objects, path)
+
+
+def _has_data(entry: ProjectEntry, data: Path) -> bool:
+    return entry.data_file.exists() and filecmp.cmp(entry.data_file, data, shallow=False)
 
 
 def _held(entry: ProjectEntry, slide: SlideInfo) -> Counter[object] | None:

@@ -13,7 +13,7 @@ from histobridge.formats.qupath.project import CLASSES_FILE, data_file, project_
 from histobridge.formats.table import SUFFIXES, WRITABLE, annotation_files
 from histobridge.slides.archives import walk
 from histobridge.slides.discovery import find_slides, scenes_of, slides_among, slides_for
-from histobridge.slides.kinds import SLIDE_SUFFIXES
+from histobridge.slides.kinds import SLIDE_SUFFIXES, is_zarr
 from histobridge.support.files import (
     StrPath,
     files_in,
@@ -130,13 +130,10 @@ class Inputs:
 
     def _search_folder(self, folder: Path) -> None:
         self.folders.append(folder)
-        seen = [path for path in walk(folder) if not self._is_project_data(path)]
-        self._seen += [p for p in seen if p.name != TABLE_NAME and not _BACKUP.search(p.name)]
-        # Of a folder with a project in it, only the slides are listed.
-        homes = [path.parent for path in seen if path.suffix.lower() == ".qpproj"]
-        unseen = {file for home in homes for file in files_in(home, SUFFIXES)}.difference(seen)
-        beside = [file for file, slides in slides_for(sorted(unseen)).items() if slides]
-        for file in (*annotation_files(folder), *beside):
+        seen = list(walk(folder))
+        others = (p for p in seen if p.name != TABLE_NAME and not _BACKUP.search(p.name))
+        self._seen += [path for path in others if not self._is_project_data(path)]
+        for file in (*annotation_files(folder), *_beside_scans(seen)):
             if self._is_project_data(file):
                 continue
             if self._is_output(file, folder):
@@ -146,7 +143,7 @@ class Inputs:
         made: dict[Path, Path] = {}
         for table in (path for path in seen if path.name == TABLE_NAME):
             made |= made_files(table)
-        found = {real_path(file): file for file in self._files}
+        found = {real_path(file): file for file in self._files} if made else {}
         for output, source in made.items():
             if source in found and output in found:
                 file = found[output]
@@ -176,11 +173,12 @@ class Inputs:
 
     def _is_project_data(self, path: Path) -> bool:
         """A stopped run leaves the data without the project file that marks it as QuPath's."""
-        if not (project := self.target.project):
+        project = self.target.project
+        if not project or path.suffix not in (".qpdata", ".bin", ".json", project.suffix):
             return False
         real, home = real_path(path), real_path(project)
         is_data = real.parent.parent == data_file(home, 0).parents[1]
-        is_data &= real.parent.name.isdecimal() and real.suffix in (".qpdata", ".bin")
+        is_data &= real.parent.name.isdecimal()
         return is_data or real in (home, home.parent / CLASSES_FILE)
 
     def _leave_out_repeats(self) -> None:
@@ -200,8 +198,19 @@ class Inputs:
             raise InputError(str(next(iter(chosen))), cause, "Leave out `series`")
 
 
+def _beside_scans(seen: list[Path]) -> list[Path]:
+    """Where a folder holds a project or results, a search lists its slides and not their files."""
+    listed, unseen = set(seen), []
+    for place in dict.fromkeys(path.parent for path in seen):
+        files = [file for file in files_in(place, SUFFIXES) if file not in listed]
+        has_predictions = place / "run.json" in files
+        unseen += [file for file in files if not (has_predictions and file.suffix == ".geojson")]
+    return [file for file, slides in slides_for(unseen).items() if slides]
+
+
 def is_slide(path: Path) -> bool:
-    return split_series(path)[0].name.lower().endswith(SLIDE_SUFFIXES)
+    file = split_series(path)[0]
+    return file.name.lower().endswith(SLIDE_SUFFIXES) or is_zarr(file)
 
 
 def _is_dicom(path: Path) -> bool:

@@ -28,6 +28,7 @@ from histobridge.support.files import (
     as_paths,
     atomic_output,
     check_output,
+    files_in,
     real_path,
     require_file,
 )
@@ -75,7 +76,7 @@ def convert(
     check_class_source(class_from)
     if not all(abs(each) < MAX_COORDINATE for each in offset):
         raise UsageError(f"`offset` is two numbers of pixels, not {offset}.")
-    output = _target(paths, Path(target), to)
+    output = _target(paths, Path(target), to, force)
     inputs = Inputs(output, _given(slide, series), slides, series, path_map)
     if isinstance(source, Annotations):
         if not (inputs.slide or output.path.suffix.lower() in _TARGETS):
@@ -109,7 +110,7 @@ def convert(
     return converter.result
 
 
-def _target(inputs: list[Path], path: Path, to: str | None) -> Target:
+def _target(inputs: list[Path], path: Path, to: str | None, force: bool) -> Target:
     if to not in (None, *_TARGETS.values()):
         raise UsageError(f"`to` takes {', '.join(dict.fromkeys(_TARGETS.values()))}, not '{to}'.")
     suffix = "" if path.is_dir() else path.suffix.lower()
@@ -124,7 +125,9 @@ def _target(inputs: list[Path], path: Path, to: str | None) -> Target:
         return Target(path, to, None)
     if suffix in _TARGETS:
         return Target(path, to, path)
-    return Target(path, to, (path.is_dir() and project_file(path)) or path / PROJECT_NAME)
+    # A project of another name is added to, but never replaced.
+    present = files_in(path, [".qpproj"]) if path.is_dir() and not force else []
+    return Target(path, to, present[0] if len(present) == 1 else path / PROJECT_NAME)
 
 
 def _given(slide: StrPath | None, series: int | None) -> Path | None:

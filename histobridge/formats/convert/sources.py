@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import cache, cached_property, partial
 from pathlib import Path
 
 from histobridge.annotations import Annotations
@@ -99,12 +99,16 @@ def project_sources(
     entries = read_project(project, slides=slides, path_map=path_map)
     if slide is None:
         return [Source((e.slide_path,) if e.slide_path else (), entry=e) for e in entries]
-    fitting = SlideNames(set(map(shown_path, entries))).fitting(slide.absolute())
-    if not fitting:
-        raise InputError(project, f"no entry shows {slide}", "Leave out `slide` to convert all")
+    file, series = split_series(slide)
+    shown = {entry: split_series(shown_path(entry))[0] for entry in entries}
+    fitting = SlideNames(set(shown.values())).fitting(file.absolute())
     if len(fitting) > 1:
         raise ambiguity(slide, fitting)
-    return [Source((slide,), entry=entry) for entry in entries if shown_path(entry) in fitting]
+    scenes = {entry: entry.view.scene_in(file) for entry in entries if shown[entry] in fitting}
+    chosen = [e for e, scene in scenes.items() if series is None or scene in scenes_of(slide)]
+    if not chosen:
+        raise InputError(project, f"no entry shows {slide}", "Leave out `slide` to convert all")
+    return [Source((scenes[entry],), entry=replace(entry, slide_file=file)) for entry in chosen]
 
 
 def shown_path(entry: ProjectEntry) -> Path:
@@ -128,12 +132,15 @@ def file_sources(
     for file, name in names.items():
         if len(fitting[name]) == 1:
             claims[real_path(fitting[name][0])].append(file)
+    nearest_file = cache(lambda slide: max(claims[slide], key=partial(shared_folders, slide)))
     for place, source in enumerate(sources):
         if not source.file or len(source.slides) != 1:
             continue
+        if source.slides[0].parent == source.file.parent:
+            continue
         # Where each case has an HE.xml, one whose slide is missing must not take another's.
         (slide,) = source.slides
-        nearest = max(claims[real_path(slide)], key=partial(shared_folders, slide))
+        nearest = nearest_file(real_path(slide))
         if shared_folders(slide, nearest) > (shared := shared_folders(slide, source.file)):
             note = f"Its name fits {slide}, but that is the slide of {nearest}."
             sources[place] = replace(source, slides=(), notes=(note,))
@@ -157,7 +164,14 @@ def shared_folders(first: Path, second: Path) -> int:
 def of_series(source: Source, series: int) -> Source | None:
     """The source on that scene of its file, or None if it is of another scene."""
     if source.entry:
-        return source if int(source.entry.view.series or 0) == series else None
-    own = [slide for slide in source.slides if split_series(slide)[1] in (None, series)]
-    slides = tuple(dict.fromkeys(scenes_of(with_series(slide, series))[0] for slide in own))
+        if not source.slides:
+            return source if (source.entry.view.series or 0) == series else None
+        return source if in_series(source.slides, series) == [*source.slides] else None
+    slides = tuple(in_series(source.slides, series))
     return replace(source, slides=slides) if slides or not source.slides else None
+
+
+def in_series(slides: Sequence[Path], series: int) -> list[Path]:
+    """That image of each of the files, without the slides that are other scenes."""
+    own = (slide for slide in slides if split_series(slide)[1] in (None, series))
+    return list(dict.fromkeys(scenes_of(with_series(slide, series))[0] for slide in own))

@@ -14,7 +14,7 @@ from urllib.parse import quote, unquote
 
 from histobridge.slides.archives import files_under
 from histobridge.slides.discovery import SlideNames, first_file, name_key
-from histobridge.slides.kinds import ZARR_SUFFIX
+from histobridge.slides.kinds import is_zarr
 from histobridge.support.files import split_series
 
 _WINDOWS = re.compile(r"[A-Za-z]:|[\\/]{2}")
@@ -70,7 +70,7 @@ class SlideFinder:
         for candidate in self._candidates(text):
             if found := first_file(candidate.parent, [candidate.name]):
                 return found
-            if candidate.suffix.lower() == ZARR_SUFFIX and os.path.isdir(candidate):  # noqa: PTH112 (never raises)
+            if is_zarr(candidate):
                 return candidate
         return self._search(text)
 
