@@ -32,15 +32,19 @@ _COLUMNS = {
 
 
 def evaluate_command(
-    predicted: Annotated[Path, Argument(help="An annotation file or mask, or a folder of them.")],
+    predicted: Annotated[
+        Path, Argument(help="An annotation file or mask, a folder of them, or a QuPath project.")
+    ],
     truth: Annotated[Path, Argument(help="The reference. Folders are paired by slide.")],
     roi: options.Roi = None,
     iou: Annotated[float, Option(help="The least overlap at which two objects match.")] = 0.5,
     ignore: options.Ignore = None,
+    background: options.Background = None,
     renames: options.Renames = None,
     slide: Annotated[
         Path | None, Option(metavar="FILE|DIR", help="The slides, if not beside the reference.")
     ] = None,
+    series: options.Series = None,
     slide_mpp: options.SlideMpp = None,
     instances: options.Instances = False,
     plane: options.Plane = None,
@@ -52,7 +56,8 @@ def evaluate_command(
     """Score predictions against a reference, or one person against another.
 
     \b
-    Example:
+    Examples:
+      histobridge evaluate results/ qupath/project.qpproj
       histobridge evaluate results/slide.geojson slide.xml --roi "Valid region"
     """
     result = histobridge.evaluate(
@@ -61,8 +66,10 @@ def evaluate_command(
         roi=roi,
         iou=iou,
         ignore=ignore or (),
+        background=background or (),
         renames=options.pairs(renames, "--class"),
         slide=slide,
+        series=series,
         slide_mpp=slide_mpp,
         instances=instances,
         plane=plane,

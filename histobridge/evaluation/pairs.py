@@ -2,7 +2,9 @@
 
 import logging
 import os
-from collections.abc import Callable
+from collections import Counter, defaultdict
+from collections.abc import Callable, Hashable, Iterable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cache, partial
 from itertools import chain
@@ -10,38 +12,25 @@ from pathlib import Path
 
 from histobridge.annotations import Annotations
 from histobridge.errors import InputError, UsageError
-from histobridge.formats.table import SUFFIXES, annotation_files
-from histobridge.results.folder import CORRECTED_FOLDER, RECORD, open_results
+from histobridge.evaluation.sides import Side, is_folder, sides_of
+from histobridge.formats.convert.names import telling_folders
+from histobridge.formats.convert.sources import in_series, shared_folders
 from histobridge.slides.discovery import (
-    MASK_SUFFIXES,
     SlideNames,
     ambiguity,
     fingerprint,
-    masks_in,
     name_key,
     slides_among,
     slides_for,
     slides_under,
 )
 from histobridge.slides.info import SlideInfo
-from histobridge.support.files import StrPath, real_path, require_file, stem_of
+from histobridge.slides.mask_names import mask_stem
+from histobridge.support.files import StrPath, real_path, split_series, stem_of, with_series
+
+_Key = Callable[[Side], Hashable]
 
 log = logging.getLogger(__name__)
-
-
-@dataclass(frozen=True)
-class Side:
-    path: Path
-    """The file to read. If there are `objects`, it only names them in messages."""
-    objects: Callable[[], Annotations | None] | None = None
-    """Gives None for a slide on which a reviewer has confirmed nothing."""
-    slide: Path | None = None
-    fingerprint: str = ""
-    """The slide and its fingerprint, if a results folder records them."""
-
-    @property
-    def is_mask(self) -> bool:
-        return self.path.suffix.lower() in MASK_SUFFIXES
 
 
 @dataclass(frozen=True)
@@ -71,30 +60,43 @@ def pair_sides(
     predicted: Annotations | StrPath,
     truth: Annotations | StrPath,
     slide: StrPath | SlideInfo | None,
+    series: int | None = None,
+    roi: Annotations | StrPath | None = None,
 ) -> Pairing:
     """`slide` is the slide or a folder of them. Otherwise they are looked for beside the files."""
-    folder = Path(slide) if not isinstance(slide, SlideInfo | None) and _is_folder(slide) else None
-    found, true = _sides(predicted, "predicted"), _sides(truth, "truth")
-    if _is_folder(predicted) != _is_folder(truth):
+    given = slide.path if isinstance(slide, SlideInfo) else slide
+    place = None if given is None else Path(given)
+    folder = place if place and is_folder(place) else None
+    if place and not folder and series is not None:
+        slide = place = with_series(place, series)
+    # One of these may lie inside another, and is then no part of it.
+    folders = [
+        Path(each) for each in (predicted, truth, roi) if isinstance(each, str | os.PathLike)
+    ]
+    found = sides_of(predicted, "predicted", place, folders)
+    true = sides_of(truth, "truth", place, folders)
+    whole = [
+        is_folder(s) or bool(sides[0].entries) for s, sides in ((predicted, found), (truth, true))
+    ]
+    lone = None if all(whole) else found[0] if whole[1] else true[0]
+    if lone and any(whole) and not (found[0].entries or true[0].entries):
         raise UsageError("Give two files, or two folders whose files pair by name.")
-    slides = _Slides(found, true, folder, search=slide is None)
-    result = Pairing()
-    if _is_folder(truth):
-        first, second = (slides.by_identity(sides, result.failures) for sides in (found, true))
-        matched = [(first[key], side) for key, side in second.items() if key in first]
-        alone = [
-            side for key, side in (first | second).items() if (key in first) != (key in second)
-        ]
-        result.unpaired = sorted(str(side.path) for side in alone)
+    slides, result = _Slides(found, true, folder, series, search=slide is None), Pairing()
+    if len(found) == len(true) == 1 and (lone or (slide and not folder)):
+        matched = [(found[0], true[0])]
+    else:
+        matcher = _Matcher(found, true, slides, result.failures)
+        matched = matcher.matched()
+        result.unpaired = [] if lone else sorted(map(str, chain(*matcher.left)))
         if not (matched or result.failures):
-            cause = f"no file here is of the same slide as one in {true[0].path.parent}"
-            raise InputError(found[0].path.parent, cause, "Name each file after its slide")
+            cause = f"nothing in it is of the same slide as anything in {_name(truth, true)}"
+            fix = "Name each file after its slide" + ", or pass `slide`" * bool(lone)
+            raise InputError(_name(predicted, found), cause, fix)
         if slide and not folder and len(matched) > 1:
             raise UsageError("With two folders, `slide` must be the folder of the slides.")
-    else:
-        matched = [(found[0], true[0])]
-    for one, other in sorted(matched, key=lambda sides: name_key(sides[1].path.name)):
-        name = stem_of(other.path if _is_folder(truth) else one.path).strip("`")
+    matched.sort(key=lambda sides: (name_key(sides[1].named.name), sides[1].below))
+    names = _distinct_names([sides[whole[1]].named for sides in matched])
+    for name, (one, other) in zip(names, matched, strict=True):
         own = slides.of(one, other) if slide is None or folder else slide
         result.pairs.append(Pair(name, one, other, own, slide is not None))
     for name in result.unpaired:
@@ -102,100 +104,231 @@ def pair_sides(
     return result
 
 
-def _is_folder(source: Annotations | StrPath) -> bool:
-    return not isinstance(source, Annotations) and os.path.isdir(source)  # noqa: PTH112 (never raises on odd names)
+def _name(source: Annotations | StrPath, sides: list[Side]) -> Path:
+    return sides[0].path if isinstance(source, Annotations) else Path(source)
 
 
-def _sides(source: Annotations | StrPath, keyword: str) -> list[Side]:
-    if isinstance(source, Annotations):
-        return [Side(Path(f"`{keyword}`"), lambda: source)]
-    path, is_folder = Path(source), _is_folder(source)
-    if not os.path.lexists(path):
-        raise InputError(path, "no such file or folder", "Check the path")
-    place = real_path(path if is_folder else path.parent)
-    sides = []
-    if place.name == CORRECTED_FOLDER and (place.parent / RECORD).is_file():
-        results = open_results(place.parent)
-        for each in results.finished:
-            file, is_truth = results.corrected_file(each), keyword == "truth"
-            if (is_truth or file.exists()) if is_folder else file.name == path.name:
-                objects = partial(results.reference, each) if is_truth else None
-                sides.append(Side(file, objects, results.slide_path(each), each.fingerprint))
-    elif is_folder and (path / RECORD).is_file():
-        results = open_results(path)
-        for each in results.finished:
-            sides.append(Side(results.file(each), None, results.slide_path(each), each.fingerprint))
-    elif is_folder:
-        files = sorted(annotation_files(path), key=lambda file: SUFFIXES.index(file.suffix.lower()))
-        # Beside annotation files, images are slides and not masks.
-        sides = list(map(Side, files or masks_in(path)))
-    if is_folder and not sides:
-        raise InputError(path, "it holds no annotations, masks or results", "Give another folder")
-    return sides or [Side(require_file(path))]
+def _distinct_names(paths: list[Path]) -> list[str]:
+    """Each stem, with the folders or the suffix that tell it from its namesakes."""
+    names, namesakes = [stem_of(path).strip("`") for path in paths], defaultdict(list)
+    for place, name in enumerate(names):
+        namesakes[name].append(place)
+    for places in (each for each in namesakes.values() if len(each) > 1):
+        ways = list(map(tuple, telling_folders(paths[place] for place in places)))
+        uses = Counter(ways)
+        for place, way in zip(places, ways, strict=True):
+            names[place] = "/".join([*way, names[place] if uses[way] == 1 else paths[place].name])
+    return names
 
 
 class _Slides:
     """The slides that the two sides may be of. A results folder knows its own by fingerprint."""
 
     def __init__(
-        self, found: list[Side], true: list[Side], folder: Path | None, *, search: bool
+        self,
+        found: list[Side],
+        true: list[Side],
+        folder: Path | None,
+        series: int | None,
+        *,
+        search: bool,
     ) -> None:
-        sides = [*found, *true]
-        self._recorded = {side.slide: side for side in sides if side.slide}
-        self._by_name = {
-            name_key(stem_of(side.path)): side.fingerprint for side in sides if side.slide
-        }
-        self._fingerprint = cache(self._read_fingerprint)
-        files = [side.path for side in true if not (side.slide or side.objects)]
+        sides, self._series = [*found, *true], series
+        self._recorded = {s.slide: s.fingerprint for s in sides if s.slide and s.fingerprint}
+        self._by_name = {name_key(stem_of(s.path)): s.slide for s in sides if s.fingerprint}
+        self.fingerprint = cache(self._read_fingerprint)
+        files = [side.path for side in true if side.is_file and not side.slide]
         if folder:
             near = slides_under(folder)
         else:
             near = list(chain.from_iterable(slides_for(files).values())) if search else []
         scored = {real_path(side.path) for side in sides}
         near = [slide for slide in dict.fromkeys(near) if real_path(slide) not in scored]
-        self._names = SlideNames({*slides_among([*near, *self._recorded]), *self._recorded})
+        linked = [side.slide for side in sides if side.slide]
+        self._names = SlideNames({*slides_among([*near, *self._recorded]), *linked})
+        self._owner: dict[Side, Path | None] = {}
 
-    def by_identity(self, sides: list[Side], failures: list[InputError]) -> dict[str, Side]:
-        found: dict[str, Side] = {}
+    def assign(self, sides: list[Side], failures: list[InputError]) -> list[Side]:
+        """Find the slide of each file of one side. Returns those that can be scored."""
+        claims = defaultdict(list)
         for side in sides:
             try:
-                first = found.setdefault(self._identity(side), side)
+                owners = [side.slide] if side.slide else self._names.owners(side.path)
+                if (chosen := self._of_series(owners)) or not owners:
+                    slide = next(
+                        iter(self._unambiguous(side, chosen)), self._by_name.get(_stem(side))
+                    )
+                    claims[slide and self._key(slide, side)].append((side, slide))
             except InputError as error:
                 failures.append(error)
-                continue
-            if first is not side:
-                log.warning(
-                    "%s is not scored, since %s is of that slide too.", side.path, first.path
-                )
-        return found
+        # Where each case has an HE.xml, one whose slide is missing must not take another's.
+        for group in claims.values():
+            fits = [
+                shared_folders(slide, s.path) if slide and not s.slide else 0 for s, slide in group
+            ]
+            for (side, slide), fit in zip(group, fits, strict=True):
+                self._owner[side] = slide if fit == max(fits) else None
+        return [side for side in sides if side in self._owner]
+
+    def identity(self, side: Side) -> str | None:
+        slide = self._owner[side]
+        return self._key(slide, side) if slide else None
+
+    def known(self, side: Side) -> Path | None:
+        """Its slide, if it is more than a name in a project from elsewhere."""
+        slide = self._owner[side]
+        return slide if slide and (slide in self._recorded or _exists(slide)) else None
 
     def of(self, predicted: Side, truth: Side) -> Path | None:
         for side in (truth, predicted):
-            if side.slide and self._is_unchanged(side.slide):
-                return side.slide
-        owners = self._owners(truth if not truth.objects else predicted)
-        return next((slide for slide in owners if slide not in self._recorded), None)
+            slide, recorded = side.slide, side.fingerprint
+            if slide and _exists(slide) and (not recorded or self.fingerprint(slide) == recorded):
+                return slide
+        side = truth if truth.is_file else predicted
+        if side in self._owner and not self._owner[side]:
+            return None
+        owners = self._unambiguous(side, self._of_series(self._names.owners(side.path)))
+        return next((each for each in owners if each not in self._recorded and _exists(each)), None)
 
-    def _identity(self, side: Side) -> str:
-        if side.slide:
-            return side.fingerprint
-        key = name_key(stem_of(side.path))
-        owners = self._owners(side)
-        return self._key(owners[0]) if owners else self._by_name.get(key, key)
+    def _of_series(self, slides: list[Path]) -> list[Path]:
+        return slides if self._series is None else in_series(slides, self._series)
 
-    def _owners(self, side: Side) -> list[Path]:
-        """The slides that a file fits. Several are refused unless they are copies of one."""
-        owners = sorted(self._names.owners(side.path))
+    def _unambiguous(self, side: Side, owners: list[Path]) -> list[Path]:
+        """Several slides that a file fits are refused, unless they are copies of one."""
+        owners = sorted(owners)
         if len(owners) > 1 and len(different := {self._key(p): p for p in owners}) > 1:
             raise ambiguity(side.path, list(different.values()))
         return owners
 
-    def _key(self, slide: Path) -> str:
-        return self._fingerprint(slide) if self._recorded else str(real_path(slide))
-
-    def _is_unchanged(self, slide: Path) -> bool:
-        return slide.is_file() and self._fingerprint(slide) == self._recorded[slide].fingerprint
+    def _key(self, slide: Path, side: Side | None = None) -> str:
+        if side and side.fingerprint:
+            return side.fingerprint
+        if self._recorded and (slide in self._recorded or _exists(slide)):
+            return self.fingerprint(slide)
+        return str(real_path(slide))
 
     def _read_fingerprint(self, slide: Path) -> str:
-        is_gone = slide in self._recorded and not slide.is_file()
-        return self._recorded[slide].fingerprint if is_gone else fingerprint(slide)
+        is_gone = slide in self._recorded and not _exists(slide)
+        return self._recorded[slide] if is_gone else fingerprint(slide)
+
+
+def _exists(slide: Path) -> bool:
+    return os.path.exists(split_series(slide)[0])  # noqa: PTH110 (never raises on odd names)
+
+
+def _stem(side: Side) -> str:
+    return name_key(stem_of(side.named))
+
+
+def _image_stem(side: Side) -> str:
+    return name_key(mask_stem(side.path)) if side.is_mask else _stem(side)
+
+
+class _Matcher:
+    """Pairs by the surest sign first: the same place in two folders, the same slide, a name."""
+
+    def __init__(
+        self, found: list[Side], true: list[Side], slides: _Slides, failures: list[InputError]
+    ) -> None:
+        self._slides, self._failures = slides, failures
+        self._all = [self._one_per_folder(slides.assign(each, failures)) for each in (found, true)]
+        self.left = [dict.fromkeys(sides) for sides in self._all]
+        self._pairs: list[tuple[Side, Side]] = []
+
+    def matched(self) -> list[tuple[Side, Side]]:
+        self._by_name(lambda side: not side.slide and (_folders(side), _image_stem(side)))
+        self._by_slide()
+        if any(sides and sides[0].entries for sides in self._all):
+            self._by_copy()
+        for stem in (_stem, _image_stem, lambda side: name_key(side.named.name)):
+            for part in (slice(-1, None), slice(1), slice(0)):
+                self._by_name(partial(_placed_name, stem, part))
+        self._refuse_namesakes()
+        return self._pairs
+
+    def _one_per_folder(self, sides: list[Side]) -> list[Side]:
+        groups = _grouped(sides, lambda s: (s.path.parent, self._slides.identity(s) or _stem(s)))
+        for first, *others in groups.values():
+            for side in others:
+                log.warning("%s is not scored, since %s is of that slide too.", side, first)
+        return [group[0] for group in groups.values()]
+
+    def _by_name(self, key: _Key) -> None:
+        """A name that is used twice says nothing, even after one of the two has found a partner."""
+        first, second = (_grouped(sides, key) for sides in self._all)
+        for name, (one, *others) in first.items():
+            if others or len(second.get(name, ())) != 1:
+                continue
+            both = one, second[name][0]
+            slides = {self._slides.identity(side) for side in both if self._slides.known(side)}
+            if len(slides) < 2 and one in self.left[0] and both[1] in self.left[1]:
+                self._take(*both)
+
+    def _by_slide(self) -> None:
+        first, second = (_grouped(sides, self._slides.identity) for sides in self.left)
+        for slide in (each for each in second if each in first):
+            one, other = self._uppermost(first[slide], 0), self._uppermost(second[slide], 1)
+            if one and other:
+                self._take(one, other)
+
+    def _uppermost(self, sides: list[Side], at: int) -> Side | None:
+        """Older versions are kept in folders below. Among equals there is no telling."""
+        first, *others = sorted(sides, key=lambda side: len(side.below))
+        is_clear = not others or len(first.below) < len(others[0].below) or first.slide
+        for side in others:
+            del self.left[at][side]
+            if is_clear:
+                log.warning("%s is not scored, since %s is of that slide too.", side, first)
+        if not is_clear:
+            del self.left[at][first]
+            cause = f"{others[0]} is of the same slide"
+            self._failures.append(InputError(first.path, cause, "Give the folder of one of them"))
+        return first if is_clear else None
+
+    def _by_copy(self) -> None:
+        """Each person's project may link to a copy of the slides."""
+
+        def content(side: Side) -> str | None:
+            with suppress(InputError):
+                slide = self._slides.known(side)
+                return side.fingerprint or (self._slides.fingerprint(slide) if slide else None)
+            return None
+
+        for key in (content, lambda side: content(side) and (content(side), _stem(side))):
+            first, second = (_grouped(sides if all(self.left) else (), key) for sides in self.left)
+            for name, sides in first.items():
+                if len(sides) == len(second.get(name, ())) == 1:
+                    self._take(sides[0], second[name][0])
+
+    def _refuse_namesakes(self) -> None:
+        groups = [_grouped(sides, _image_stem) for sides in self._all]
+        for at in (0, 1):
+            for name, (side, *others) in groups[at].items():
+                fitting = [
+                    each for each in groups[1 - at].get(name, ()) if each in self.left[1 - at]
+                ]
+                is_lone = side in self.left[at] and not (others or self._slides.known(side))
+                if is_lone and len(fitting) > 1:
+                    self._failures.append(ambiguity(side, [each.named for each in fitting]))
+                    del self.left[at][side]
+
+    def _take(self, predicted: Side, truth: Side) -> None:
+        self._pairs.append((predicted, truth))
+        del self.left[0][predicted], self.left[1][truth]
+
+
+def _folders(side: Side) -> tuple[str, ...]:
+    return tuple(map(name_key, side.below))
+
+
+def _placed_name(stem: Callable[[Side], str], part: slice, side: Side) -> Hashable:
+    return _folders(side)[part], stem(side)
+
+
+def _grouped(sides: Iterable[Side], key: _Key) -> dict[Hashable, list[Side]]:
+    """Without those that have no key."""
+    groups: dict[Hashable, list[Side]] = {}
+    for side in sides:
+        if name := key(side):
+            groups.setdefault(name, []).append(side)
+    return groups

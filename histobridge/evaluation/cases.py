@@ -1,0 +1,171 @@
+"""Reading each pair into the pixels of one slide."""
+
+import logging
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+import shapely
+
+from histobridge.annotations import Annotations
+from histobridge.errors import InputError
+from histobridge.evaluation.pairs import Pair, Pairing
+from histobridge.evaluation.sides import Side, read_entries
+from histobridge.formats import read_annotations
+from histobridge.formats.frames import as_slide_info
+from histobridge.formats.geojson.reading import stated_origin
+from histobridge.formats.qupath.images import UNPLACED
+from histobridge.formats.table import as_annotations
+from histobridge.masks.files import MaskFile, on_slide, trace_mask
+from histobridge.masks.labels import RegionSource, on_one_plane
+from histobridge.masks.naming import LabelNames
+from histobridge.masks.pixels import palettes_disagree
+from histobridge.slides.info import SlideInfo
+from histobridge.slides.kinds import UNREAD_SUFFIXES
+from histobridge.support.arrays import Array
+from histobridge.support.files import StrPath, require_file
+from histobridge.support.progress import track
+
+# Ten times the longest side of the largest scans.
+MAX_COORDINATE = 5_000_000
+
+log = logging.getLogger(__name__)
+
+
+@dataclass
+class Case:
+    """One pair as it was read, in the pixels of its slide."""
+
+    name: str
+    files: list[str]
+    """What messages call the two sides."""
+    sides: list[Annotations]
+    """The predictions, then the reference."""
+    slide: SlideInfo | None
+    roi: str | Annotations | None
+    views: list[shapely.Geometry]
+    """Nobody saw the slide outside one of QuPath's cropped views."""
+    project_mpp: float | None
+
+
+@dataclass(frozen=True)
+class Reader:
+    roi: Annotations | StrPath | None
+    plane: str | None
+    instances: bool
+    names: LabelNames
+    by_color: bool
+
+    def read_all(self, pairing: Pairing, truth: Path) -> list[Case]:
+        """A pair that cannot be read joins the pairing's failures, unless none can."""
+        regions = RegionSource(self.roi, [pair.path for pair in pairing.pairs])
+        cases: list[Case] = []
+        for pair in track(pairing.pairs, "Reading"):
+            try:
+                cases += filter(None, [self._read(pair, regions)])
+            except InputError as error:
+                pairing.failures.append(error)
+        if not cases:
+            fix = "Draw a Reviewed region or accept a slide, and run `histobridge review`"
+            if any(pair.truth.entries for pair in pairing.pairs):
+                fix = "Annotate its images, and save them in QuPath"
+            raise next(iter(pairing.failures), InputError(truth, "nothing is confirmed", fix))
+        for failure in pairing.failures:
+            log.error("%s", failure)
+        return cases
+
+    def _read(self, pair: Pair, regions: RegionSource) -> Case | None:
+        both = dict(enumerate([pair.predicted, pair.truth]))
+        objects = {index: side.objects() for index, side in both.items() if side.objects}
+        if any(each is None for each in objects.values()):
+            log.warning("%s is not scored, since nothing on it is confirmed.", pair.name)
+            return None
+        slide, sides = _slide_of(pair), {}
+        # Masks go first, because they know the size and frame of the slide.
+        for index in [index for index, side in both.items() if side.is_mask]:
+            with MaskFile(both[index].path, slide) as mask:
+                foreign, grid = mask.legend is None, mask.grid
+                traced = trace_mask(
+                    mask,
+                    instances=self.instances and foreign,
+                    zero=self.names.traces_zero and foreign,
+                    by_color=self.by_color,
+                    background=self.names.background,
+                )
+                sides[index] = on_slide(traced, mask)
+                slide = (
+                    slide or mask.slide or SlideInfo(mask.path, grid.width, grid.height, grid.mpp)
+                )
+        frame = slide or _stated_frame([side.path for side in both.values() if side.is_file])
+        views: list[shapely.Geometry] = []
+        project_mpp = None
+        # The reference is often XML, which needs the most memory to read, so it goes first.
+        for index in sorted(both.keys() - sides.keys(), reverse=True):
+            given, side = objects.get(index), both[index]
+            if side.entries:
+                read, view = read_entries(side.entries, slide)
+                _check_placed(read, pair)
+                if side is pair.truth and not len(read):
+                    log.warning("%s is not scored, since it has no objects in the project.", side)
+                    return None
+                views += filter(None, [view])
+                project_mpp = project_mpp or side.entries[0].mpp
+            else:
+                read = as_annotations(side.path if given is None else given, frame)
+            read = on_one_plane(read, side.path, self.plane)
+            # Ids and measurements are not scored, and a million of them take much memory.
+            sides[index] = replace(read, ids=np.full(len(read), "", object), measurements={})
+            del read
+        roi, files = regions.of(pair.path, frame), list(map(str, both.values()))
+        return Case(pair.name, files, [sides[0], sides[1]], slide, roi, views, project_mpp)
+
+
+def colors_are_classes(pairs: list[Pair]) -> bool:
+    """A mask's numbers mean nothing if each file of its side has a palette of its own."""
+
+    def palettes(sides: tuple[Side, ...]) -> Iterator[Array | None]:
+        for side in (each for each in sides if each.is_mask):
+            with suppress(InputError), MaskFile(side.path) as mask:  # reading it names the cause
+                yield mask.palette
+
+    both = zip(*((pair.predicted, pair.truth) for pair in pairs), strict=True)
+    return len(pairs) > 1 and any(palettes_disagree(list(palettes(sides))) for sides in both)
+
+
+def _check_placed(objects: Annotations, pair: Pair) -> None:
+    """Two projects share an origin, even where only the slide tells where that is."""
+    if UNPLACED in objects.notes and not (pair.predicted.entries and pair.truth.entries):
+        entry = pair.truth if pair.truth.entries else pair.predicted
+        cause = "only the slide tells where these objects lie, and it was not found"
+        raise InputError(str(entry), cause, "Pass `slide` with its folder")
+
+
+def _slide_of(pair: Pair) -> SlideInfo | None:
+    if pair.slide_is_given and not _is_unread(pair.slide):
+        return as_slide_info(pair.slide)
+    # An image that merely has the reference's name may be a thumbnail, which would clip it.
+    with suppress(InputError):
+        info = as_slide_info(pair.slide)
+        is_recorded = pair.truth.slide or pair.predicted.slide
+        if not info or info.vendor or is_recorded or pair.truth.is_mask:
+            return info
+        corners = shapely.bounds(read_annotations(pair.truth.path).geometries)[:, :2]
+        if (corners < (info.width, info.height)).all():
+            return info
+    return None
+
+
+def _is_unread(slide: object) -> bool:
+    """Annotations of such a slide are scored without it."""
+    return isinstance(slide, Path) and slide.name.lower().endswith(UNREAD_SUFFIXES)
+
+
+def _stated_frame(files: list[Path]) -> SlideInfo | None:
+    """Our GeoJSON says where QuPath's origin is on the slide, which QuPath's own does not."""
+    for file in files:
+        if origin := stated_origin(require_file(file)):
+            bounds = (round(origin[0]), round(origin[1]), MAX_COORDINATE, MAX_COORDINATE)
+            return SlideInfo(files[-1], MAX_COORDINATE, MAX_COORDINATE, bounds=bounds)
+    return None
