@@ -115,6 +115,7 @@ def test_every_file_that_is_passed_over_is_listed(cli, archive, tmp_path):
     names = {"project.qpproj", "report.pdf", "settings.json", "HE.tif"}
     rows = [row for row in table(tmp_path / "out") if row["status"] == "passed over"]
     assert {row["source"].split("/")[-1] for row in rows} == names
+    assert any("settings" in row["notes"] and "not GeoJSON" in row["notes"] for row in rows)
     assert done.status == 0 and all(name in done.err for name in names)
 
 

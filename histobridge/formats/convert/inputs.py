@@ -2,13 +2,16 @@
 
 import re
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
 from histobridge.errors import InputError, UsageError
+from histobridge.formats.compression import start_of
 from histobridge.formats.convert.audit import TABLE_NAME, AuditTable, made_files
 from histobridge.formats.convert.sources import Source, file_sources, of_series, project_sources
+from histobridge.formats.geojson.other_json import is_geojson, json_kind
 from histobridge.formats.qupath.project import CLASSES_FILE, data_file, project_file
 from histobridge.formats.table import SUFFIXES, WRITABLE, annotation_files
 from histobridge.slides.archives import walk
@@ -111,7 +114,7 @@ class Inputs:
             if path.suffix.lower() == ".qpproj":
                 reasons[path] = "it is a QuPath project, which is converted only if it is an input"
             elif not is_slide(path):
-                reasons[file] = "it holds neither annotations nor a slide"
+                reasons[file] = _other_kind(file)
             elif not (_is_dicom(path) and real_path(path.parent) in series_folders):
                 thumbnail = "it is a thumbnail, a mask or another form of a slide"
                 reasons[file] = thumbnail if to_project else "it has no annotation file"
@@ -206,6 +209,13 @@ def _beside_scans(seen: list[Path]) -> list[Path]:
         has_predictions = place / "run.json" in files
         unseen += [file for file in files if not (has_predictions and file.suffix == ".geojson")]
     return [file for file, slides in slides_for(unseen).items() if slides]
+
+
+def _other_kind(file: Path) -> str:
+    with suppress(InputError, OSError):
+        if file.suffix.lower() == ".json" and not is_geojson(start := start_of(file)):
+            return f"it is {json_kind(start)}, not GeoJSON"
+    return "it is no slide or annotation file of a kind that is read"
 
 
 def is_slide(path: Path) -> bool:

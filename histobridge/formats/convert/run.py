@@ -226,7 +226,8 @@ def _report_passed_over(
     for path, reason in reasons.items():
         if real_path(path) not in outputs and not (table and table.is_output(path)):
             result.rows.append(ConversionRow(PASSED_OVER, path, notes=f"{reason}."))
-            by_reason[reason].append(str(path))
+            if not reason.endswith("not GeoJSON"):  # the search has said so
+                by_reason[reason].append(str(path))
     for reason, paths in by_reason.items():
         names = ", ".join(paths[:_NAMES_SHOWN] + ["..."] * (len(paths) > _NAMES_SHOWN))
         log.info("Passed over %s (%s): %s", counted(len(paths), "file"), reason, names)
