@@ -12,6 +12,7 @@ from .evaluation.metrics import Scores as Scores
 from .formats import read_annotations as read_annotations
 from .formats import write_annotations as write_annotations
 from .formats.convert import Conversion as Conversion
+from .formats.convert import ConversionRow as ConversionRow
 from .formats.convert import convert as convert
 from .formats.qupath import ProjectEntry as ProjectEntry
 from .formats.qupath import read_project as read_project

@@ -41,6 +41,7 @@ def evaluate_command(
     ignore: options.Ignore = None,
     background: options.Background = None,
     renames: options.Renames = None,
+    class_from: options.ClassFrom = "auto",
     slide: Annotated[
         Path | None, Option(metavar="FILE|DIR", help="The slides, if not beside the reference.")
     ] = None,
@@ -68,6 +69,7 @@ def evaluate_command(
         ignore=ignore or (),
         background=background or (),
         renames=options.pairs(renames, "--class"),
+        class_from=class_from,
         slide=slide,
         series=series,
         slide_mpp=slide_mpp,

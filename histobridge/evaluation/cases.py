@@ -57,6 +57,7 @@ class Reader:
     instances: bool
     names: LabelNames
     by_color: bool
+    class_from: str
 
     def read_all(self, pairing: Pairing, truth: Path) -> list[Case]:
         """A pair that cannot be read joins the pairing's failures, unless none can."""
@@ -104,8 +105,9 @@ class Reader:
         # The reference is often XML, which needs the most memory to read, so it goes first.
         for index in sorted(both.keys() - sides.keys(), reverse=True):
             given, side = objects.get(index), both[index]
+            class_from = self.class_from if side is pair.truth else "auto"
             if side.entries:
-                read, view = read_entries(side.entries, slide)
+                read, view = read_entries(side.entries, slide, class_from)
                 _check_placed(read, pair)
                 if side is pair.truth and not len(read):
                     log.warning("%s is not scored, since it has no objects in the project.", side)
@@ -113,7 +115,9 @@ class Reader:
                 views += filter(None, [view])
                 project_mpp = project_mpp or side.entries[0].mpp
             else:
-                read = as_annotations(side.path if given is None else given, frame)
+                read = as_annotations(side.path if given is None else given, frame, class_from)
+            for note in read.notes:
+                log.warning("%s: %s", side, note)
             read = on_one_plane(read, side.path, self.plane)
             # Ids and measurements are not scored, and a million of them take much memory.
             sides[index] = replace(read, ids=np.full(len(read), "", object), measurements={})

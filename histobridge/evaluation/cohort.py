@@ -63,6 +63,7 @@ def evaluate(
     ignore: Sequence[str] = (),
     background: Sequence[str] = (),
     renames: Mapping[str, str] | None = None,
+    class_from: str = "auto",
     slide: StrPath | SlideInfo | None = None,
     series: int | None = None,
     slide_mpp: float | None = None,
@@ -74,6 +75,7 @@ def evaluate(
     Objects match one to one at an intersection over union of `iou` or more. `slide` is the
     slide, or a folder of them; by default they are looked for beside the reference.
     `background` names classes or mask values that are no objects, and cut holes in those.
+    `class_from` says where the reference keeps its classes.
     """
     if not 0 < iou <= 1:
         raise UsageError(f"`iou` must be above 0 and at most 1, not {iou}.")
@@ -86,7 +88,7 @@ def evaluate(
         names = LabelNames(dict(renames or {}), as_names(background), as_names(ignore), False)
     ignore, background, renames = names.ignore, names.background, names.renames
     by_color = names.has_colors or (not instances and colors_are_classes(pairing.pairs))
-    reader = Reader(roi, plane, instances, names, by_color)
+    reader = Reader(roi, plane, instances, names, by_color, class_from)
     cases = reader.read_all(pairing, source)
     check_given_mpp(slide_mpp, [case.slide for case in cases if case.slide])
     check_classes(source, [s for case in cases for s in case.sides], {"`renames`": list(renames)})

@@ -144,10 +144,10 @@ def _entries(project: Path, slide: Path | None) -> list[Side]:
 
 
 def read_entries(
-    entries: Sequence[ProjectEntry], slide: SlideInfo | None
+    entries: Sequence[ProjectEntry], slide: SlideInfo | None, class_from: str
 ) -> tuple[Annotations, shapely.Geometry | None]:
     """The objects on one slide, and the part of it that was shown, unless that is all of it."""
-    read = {entry: objects for entry in entries if len(objects := _read(entry, slide))}
+    read = {entry: objects for entry in entries if len(objects := _read(entry, slide, class_from))}
     views = [entry.view.outline(slide, entry.data_file) for entry in read]
     shown = shapely.union_all(views) if views and None not in views else None
     if len(read) > 1 and (shown is None or shown.area < shapely.area(views).sum() - 1):
@@ -157,9 +157,9 @@ def read_entries(
     return Annotations.concatenate(list(read.values())), shown
 
 
-def _read(entry: ProjectEntry, slide: SlideInfo | None) -> Annotations:
+def _read(entry: ProjectEntry, slide: SlideInfo | None, class_from: str) -> Annotations:
     try:
-        return entry.read(slide)
+        return entry.read(slide, class_from=class_from)
     except InputError:
         # QuPath adds a file's label and macro as entries too, which cannot be placed on the slide.
         if len(unplaced := entry.read()):

@@ -30,7 +30,7 @@ def bounds_origin(slide: SlideInfo | None) -> Offset:
 
 
 def shifted(annotations: Annotations, offset: Offset) -> Annotations:
-    return _moved(annotations, lambda points: points + offset) if any(offset) else annotations
+    return with_points(annotations, lambda points: points + offset) if any(offset) else annotations
 
 
 def flipped(annotations: Annotations, slide: SlideInfo | None, source: object) -> Annotations:
@@ -38,7 +38,7 @@ def flipped(annotations: Annotations, slide: SlideInfo | None, source: object) -
     if slide is None:
         cause = "`flip_y` needs the slide's height, and the slide was not found"
         raise InputError(str(source), cause, "Give the slide")
-    return _moved(annotations, lambda points: points * (1, -1) + (0, slide.height))
+    return with_points(annotations, lambda points: points * (1, -1) + (0, slide.height))
 
 
 def from_halo(annotations: Annotations, slide: SlideInfo | None) -> Annotations:
@@ -51,7 +51,7 @@ def from_imagescope(annotations: Annotations, slide: SlideInfo | None) -> Annota
     if not slide or slide.vendor != "leica":
         return annotations
     corner = _leica_corner(slide)
-    turned = _moved(annotations, lambda points: points[:, ::-1] * (1, -1) + corner)
+    turned = with_points(annotations, lambda points: points[:, ::-1] * (1, -1) + corner)
     return turned.with_notes("Turned the objects by 90 degrees, as ImageScope turns SCN slides.")
 
 
@@ -59,7 +59,7 @@ def to_imagescope(annotations: Annotations, slide: SlideInfo | None) -> Annotati
     if not slide or slide.vendor != "leica":
         return annotations
     corner = _leica_corner(slide)
-    return _moved(annotations, lambda points: ((points - corner) * (1, -1))[:, ::-1])
+    return with_points(annotations, lambda points: ((points - corner) * (1, -1))[:, ::-1])
 
 
 def from_nanometres(points: Points, slide: SlideInfo | None, path: Path) -> Points:
@@ -89,7 +89,7 @@ def _leica_corner(slide: SlideInfo) -> Offset:
     return x, y + height
 
 
-def _moved(annotations: Annotations, move: Callable[[Points], Points]) -> Annotations:
+def with_points(annotations: Annotations, move: Callable[[Points], Points]) -> Annotations:
     moved = replace(
         annotations,
         geometries=shapely.transform(annotations.geometries, move),

@@ -109,7 +109,7 @@ def _read_compressed(path: Path, slide: SlideInfo | None, class_from: str) -> An
     with unpacked_files(path) as copies:
         files = {name: copy for name, copy in copies.items() if copy}
         if len(files) > 1:
-            files = {name: copy for name, copy in files.items() if not _other_kind(copy)}
+            files = {name: copy for name, copy in files.items() if not other_kind(copy)}
         if not files:
             fix = "Give the annotation file itself"
             raise InputError(path, "this ZIP holds no annotation file", fix)
@@ -195,7 +195,7 @@ def annotation_files(folder: Path) -> list[Path]:
     for path in files_under(folder, SUFFIXES):
         # A file with one of the other suffixes is meant as annotations, and must fail aloud.
         is_common = path.suffix.lower() in (".xml", ".json", *_COMPRESSED)
-        if is_common and (kind := _other_kind(path)):
+        if is_common and (kind := other_kind(path)):
             level = logging.INFO if path.name in _OWN_RECORDS else logging.WARNING
             log.log(level, "%s: passed over, since it is %s.", path, kind)
         else:
@@ -203,7 +203,7 @@ def annotation_files(folder: Path) -> list[Path]:
     return found
 
 
-def _other_kind(path: Path) -> str | None:
+def other_kind(path: Path) -> str | None:
     """What a file is if it is no annotation file. One that cannot be read may be one."""
     try:
         start = start_of(path)

@@ -11,7 +11,6 @@ from collections.abc import Mapping
 from functools import cached_property
 from pathlib import Path
 
-from histobridge.formats.qupath.class_list import offer_classes
 from histobridge.formats.qupath.locations import uri_of
 from histobridge.formats.qupath.project import CLASSES_FILE, PREDICTIONS_FILE, data_file, has_data
 from histobridge.formats.qupath.project_writer import Image, ProjectWriter
@@ -91,7 +90,6 @@ class ReviewProject:
                 relink(image["serverBuilder"], uri_of(split_series(path)[0], self._path_map))
         self._back_up(retired, stale, document)
         if stale or self.writer.images or (self._relinked and document):
-            offer_classes(self.path.parent, self.writer.colors)
             self.writer.commit(kept)
         for folder in retired:
             shutil.rmtree(folder)

@@ -50,7 +50,7 @@ def result_tag(predictions: Annotations) -> str:
 
 def whole_slide_entries(project: Path, path_map: Mapping[str, str] | None) -> list[ProjectEntry]:
     entries = read_project(project, path_map=path_map)
-    return [entry for entry in entries if not (entry.view.crop_size or entry.view.transform)]
+    return [entry for entry in entries if not (entry.view.crop or entry.view.transform)]
 
 
 @dataclass(frozen=True)

@@ -56,13 +56,15 @@ def open_slide(
     properties = image.properties
     bounds = [properties.get(f"openslide.bounds-{key}") for key in ("x", "y", "width", "height")]
     centre = [properties.get(f"hamamatsu.{axis}OffsetFromSlideCentre") for axis in "XY"]
+    # QuPath's older OpenSlide gives bounds only for these.
+    is_cropped = properties.get("openslide.vendor") in ("leica", "mirax")
     info = SlideInfo(
         place,
         image.levels[0].width,
         image.levels[0].height,
         image.mpp,
         properties.get("openslide.vendor"),
-        tuple(map(int, bounds)) if all(bounds) else None,  # type: ignore[arg-type]
+        tuple(map(int, bounds)) if all(bounds) and is_cropped else None,  # type: ignore[arg-type]
         tuple(map(float, centre)) if all(centre) else None,  # type: ignore[arg-type]
         image.aspect,
         image.series,

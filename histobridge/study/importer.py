@@ -12,6 +12,7 @@ from histobridge.annotations import Annotations, Color
 from histobridge.classes import check_classes, rename_classes
 from histobridge.errors import FileError, InputError, OutputError, UsageError
 from histobridge.formats.frames import flipped, shifted
+from histobridge.formats.geojson.class_keys import check_one_class
 from histobridge.geometry import Geometries
 from histobridge.masks.labels import Labels, RegionSource, on_one_plane
 from histobridge.roles import ONLY_CLASS
@@ -233,6 +234,8 @@ def _labelled(
 
     labelled = sort_all(False)
     if set(editor.study.classes) <= {ONLY_CLASS} and not any(len(e.objects) for _, e in labelled):
+        for each, _ in regions:
+            check_one_class(each.annotations, each.source.origin)
         labelled = sort_all(True)
     usable = []
     for each, labels in labelled:

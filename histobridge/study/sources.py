@@ -272,6 +272,10 @@ def _by_slide(
 
 
 def _crops_are_apart(first: ProjectEntry, second: ProjectEntry) -> bool:
+    # Bio-Formats gives each scan of an SCN or CZI file as a series.
+    is_alike = first.view.provider == second.view.provider and first.mpp == second.mpp
+    if is_alike and first.view.series != second.view.series:
+        return first.linked_path.suffix.lower() in (".scn", ".czi")
     a, b = first.view.crop, second.view.crop
     return a is not None and b is not None and a.intersection(b).area == 0
 

@@ -24,7 +24,9 @@ _PARTIAL = ".partial-"
 # A staged file keeps this much of its name's end, which tells its format.
 _STAGED_NAME = 24
 # Only after a suffix that is known, since the name in a.v2.zip is a.v2.
-_COMPRESSED = re.compile(r"(\.(?:geojson|json|xml|ndpa|zarr))\.(?:gz|gzip|zip|bz2|xz)$", re.I)
+_COMPRESSED = re.compile(
+    r"(\.(?:\w*json[ls]?|qpdata|xml|annotations|ndpa|zarr))\.(?:gz|gzip|zip|bz2|xz)$", re.I
+)
 
 log = logging.getLogger(__name__)
 

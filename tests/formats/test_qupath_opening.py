@@ -15,6 +15,7 @@ import tifffile
 
 import histobridge
 from histobridge.annotations import Annotations
+from histobridge.description import describe
 from histobridge.errors import InputError
 from histobridge.formats.qupath import read_project
 from histobridge.formats.qupath.class_list import offer_classes
@@ -289,3 +290,24 @@ def test_scenes_and_zarr_are_exported_and_reviewed(tmp_path, color_model):
     histobridge.review(out)
     slides = histobridge.open_results(out).finished
     assert [each.review_status for each in slides] == ["predicted", *["partly reviewed"] * 2]
+
+
+def test_the_scans_of_one_slide_are_imported_together(tmp_path):
+    slide = write_scn(tmp_path / "a.scn", (scan(), 300, 400), (scan(704, 576), 1000, 1200))
+    project = opened_by_qupath(tmp_path, slide, (1, 640, 512), (2, 704, 576))
+    histobridge.import_qupath(project, out=tmp_path / "study")
+    assert describe(tmp_path / "study")["slides"][0]["counts"]["A"] == 2
+
+
+def test_a_renamed_entry_gives_its_image_that_name_and_a_whole_class_list(tmp_path):
+    """D2"""
+    histobridge.convert(pyramid(tmp_path / "a.tif"), tmp_path / "first/project.qpproj")
+    project = tmp_path / "first/project.qpproj"
+    document = json.loads(project.read_text())
+    document["images"][0]["imageName"] = "Case 7"
+    project.write_text(json.dumps(document))
+    write_qpdata(SQUARE, {}, data_file(project, 1))
+    histobridge.convert(project, copy := tmp_path / "second/project.qpproj")
+    builder = json.loads(copy.read_text())["images"][0]["serverBuilder"]
+    assert builder["metadata"]["name"] == "Case 7"
+    assert {"A", "Ignore*"} < {each["name"] for each in class_list(copy.parent)}

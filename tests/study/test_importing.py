@@ -282,3 +282,28 @@ def test_real_nuclei_from_xml_and_instance_maps_make_one_class(data, study):
         {"Nucleus": len(np.unique(labels)) - 1},
     ]
     np.testing.assert_array_equal(mask_of(study, 1), labels > 0)
+
+
+@pytest.mark.parametrize("key", ["Gewebe", "name"])
+def test_objects_that_words_tell_apart_are_not_made_one_class(cli, tmp_path, key):
+    """C1"""
+    slide = annotated_slide(tmp_path / "a.tif")
+    features = [
+        {
+            "type": "Feature",
+            "geometry": disc(x, 50, 20).__geo_interface__,
+            "properties": {"author": author, key: word},
+        }
+        for x, word, author in ((50, "Tumor", "A"), (150, "Stroma", "B"))
+    ]
+    (drawn := tmp_path / "a.geojson").write_text(json.dumps(features))
+    command = "import-qupath", slide, "--out"
+    one_line_error(cli(*command, tmp_path / "merged"), f"--class-from {key}", "Tumor, Stroma")
+    assert not (tmp_path / "merged").exists()
+    assert cli(*command, tmp_path / "two", "--class-from", key).status == 0
+    assert open_study(tmp_path / "two").classes == ["Tumor", "Stroma"]
+    assert cli(*command, tmp_path / "one", "--class", "Unclassified=Tissue").status == 0
+
+    assert f"--class-from {key}" in cli("evaluate", drawn, drawn).err
+    truth = tmp_path / "two/annotations/a.geojson"
+    assert "Stroma" in cli("evaluate", truth, drawn, "--class-from", key).out

@@ -190,7 +190,7 @@ class Converter:
             # Users correct the pixel size in QuPath, whereas XML only repeats the slide's.
             corrected = objects.mpp if source.is_from_qupath else None
             size = pixel_size(project=corrected, image=slide.mpp, file=objects.mpp)
-            slide = replace(slide, mpp=size.mpp if size else None)
+            slide = slide.with_mpp(size.mpp if size else None)
         if self.flip_y and not source.is_bare:
             objects = flipped(objects, slide, source)
         return slide, shifted(rename_classes(objects, self.renames), self.offset)

@@ -15,6 +15,7 @@ from histobridge.classes import class_key
 from histobridge.errors import InputError, OutputError
 from histobridge.formats.convert.names import telling_folders
 from histobridge.formats.convert.sources import Source, shown_path
+from histobridge.formats.qupath.class_list import offer_classes
 from histobridge.formats.qupath.project import (
     PROJECT_NAME,
     ProjectEntry,
@@ -22,7 +23,7 @@ from histobridge.formats.qupath.project import (
     note_predictions,
     read_project,
 )
-from histobridge.formats.qupath.project_writer import NewEntries, ProjectWriter, offer_classes
+from histobridge.formats.qupath.project_writer import NewEntries, ProjectWriter
 from histobridge.formats.storage import for_qupath
 from histobridge.slides.discovery import SlideNames, fingerprint, name_key, slides_among
 from histobridge.slides.info import SlideInfo

@@ -2,18 +2,15 @@
 
 import re
 from collections.abc import Iterable, Mapping
-from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
 from histobridge.errors import InputError, UsageError
-from histobridge.formats.compression import start_of
 from histobridge.formats.convert.audit import TABLE_NAME, AuditTable, made_files
 from histobridge.formats.convert.sources import Source, file_sources, of_series, project_sources
-from histobridge.formats.geojson.other_json import is_geojson, json_kind
 from histobridge.formats.qupath.project import CLASSES_FILE, data_file, project_file
-from histobridge.formats.table import SUFFIXES, WRITABLE, annotation_files
+from histobridge.formats.table import SUFFIXES, WRITABLE, annotation_files, other_kind
 from histobridge.slides.archives import walk
 from histobridge.slides.discovery import find_slides, scenes_of, slides_among, slides_for
 from histobridge.slides.kinds import SLIDE_SUFFIXES, is_zarr
@@ -212,10 +209,8 @@ def _beside_scans(seen: list[Path]) -> list[Path]:
 
 
 def _other_kind(file: Path) -> str:
-    with suppress(InputError, OSError):
-        if file.suffix.lower() == ".json" and not is_geojson(start := start_of(file)):
-            return f"it is {json_kind(start)}, not GeoJSON"
-    return "it is no slide or annotation file of a kind that is read"
+    kind = other_kind(file) if file.name.lower().endswith(SUFFIXES) else None
+    return f"it is {kind or 'no slide or annotation file of a kind that is read'}"
 
 
 def is_slide(path: Path) -> bool:

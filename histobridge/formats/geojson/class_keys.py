@@ -7,9 +7,18 @@ from dataclasses import replace
 import numpy as np
 
 from histobridge.annotations import Annotations
-from histobridge.classes import class_key, hex_color, property_values, unpacked
+from histobridge.classes import (
+    UNCLASSIFIED_LABEL,
+    class_key,
+    hex_color,
+    property_keys,
+    property_values,
+    unpacked,
+)
+from histobridge.errors import InputError
 from histobridge.formats.geojson.values import as_rgb
 from histobridge.support.arrays import Array
+from histobridge.support.files import StrPath
 from histobridge.support.text import counted
 
 _CLASS = "class|classification|pathclass|objectclass|annotationclass|cellclass|predictedclass"
@@ -28,6 +37,10 @@ _PATTERNS = (
 _TOOLS = re.compile(
     "(multi)?(point|polygon|(poly)?line(string)?)|rect(angle)?|box|circle|ellipse|arrow|ruler|path"
     "|freehand|area|shape|feature|annotation|detection|roi"
+)
+_ABOUT_DRAWING = re.compile(
+    r"(?i)(^|[^a-z])(uu|gu)?id$|date|time|creat|updat|modif|author|user|annotator|colou?r|stroke"
+    r"|fill|descr|comment|note|histobridge|^_"
 )
 _NUMBER = re.compile(r"-?\d+")
 _FRACTION = re.compile(r"-?\d*\.\d+(e[-+]\d+)?|.*\de-\d+")
@@ -51,6 +64,21 @@ def with_found_classes(objects: Annotations, keys: Iterable[str]) -> Annotations
     return objects.with_notes(
         *_rivals(objects, known), *_offers(objects, keys), *_color_offer(objects)
     )
+
+
+def check_one_class(objects: Annotations, source: StrPath) -> None:
+    """Before objects with no class are taken for one kind: words may sort them into several."""
+    classless = objects[objects.classes == ""]
+    keys = (key for key in property_keys(classless) if key not in objects.measurements)
+    columns = {key: property_values(classless, key) for key in keys}
+    # People number the objects of one kind by their names.
+    columns["name"] = np.array([n for n in classless.names if not _SERIAL.fullmatch(n)], object)
+    for key, values in columns.items():
+        words = {class_key(each) for each in values if each and not _TOOLS.fullmatch(each.lower())}
+        if len(words) > 1 and _could_be_classes(values) and not _ABOUT_DRAWING.search(key):
+            cause = f"its objects have no class, but differ in the property {_shown(key, values)}"
+            one = f"`renames` {UNCLASSIFIED_LABEL}=NAME if they are of one class"
+            raise InputError(source, cause, f'Pass `class_from="{key}"`, or {one}')
 
 
 def with_color_classes(objects: Annotations) -> Annotations:
@@ -147,7 +175,8 @@ def _offers(objects: Annotations, keys: list[str]) -> list[str]:
             if _could_be_classes(values) or (is_class_key and values.any()):
                 columns[key] = values
     # Words before numbers, and what tells objects apart before what does not.
-    order = sorted(columns, key=lambda k: (len(set(columns[k])) < 2, k in objects.measurements))
+    order = sorted(columns, key=lambda key: bool(_ABOUT_DRAWING.search(key)))
+    order.sort(key=lambda key: (len(set(columns[key])) < 2, key in objects.measurements))
     shown = [_shown(key, columns[key]) for key in order[:_MOST_OFFERS]]
     shown += [f"{len(order) - _MOST_OFFERS:,} more"] * (len(order) > _MOST_OFFERS)
     return [

@@ -11,7 +11,7 @@ import shapely
 
 from histobridge.annotations import Annotations
 from histobridge.errors import InputError
-from histobridge.formats.frames import Offset, _moved, bounds_origin
+from histobridge.formats.frames import Offset, bounds_origin, with_points
 from histobridge.formats.qupath.wrappers import Size, mapped, mapped_outline, translation, unwrap
 from histobridge.slides.discovery import scenes_of
 from histobridge.slides.info import SlideInfo
@@ -59,13 +59,6 @@ class ImageView:
             obstacle,
             mpp,
         )
-
-    @property
-    def crop_size(self) -> tuple[float, float] | None:
-        if self.crop is None:
-            return None
-        left, top, right, bottom = self.crop.bounds
-        return right - left, bottom - top
 
     @property
     def is_upright(self) -> bool:
@@ -199,7 +192,7 @@ def _sizes(slide: SlideInfo) -> list[Size]:
 def _transformed(annotations: Annotations, matrix: Array) -> Annotations:
     if (matrix == np.eye(3)).all():
         return annotations
-    return _moved(annotations, lambda points: mapped(points, matrix))
+    return with_points(annotations, lambda points: mapped(points, matrix))
 
 
 def server_builder(

@@ -131,7 +131,7 @@ class ProjectEntry:
         colors = {**self.colors, **objects.colors, **self.colors}
         objects = replace(objects, mpp=self.mpp, colors={k: colors[k] for k in colors if k in used})
         placed = with_computed_area(self.view.placed(objects, slide, self.data_file))
-        return noting_strays(classified(placed, class_from), slide)
+        return noting_strays(classified(placed, class_from, self.data_file), slide)
 
 
 def read_project(

@@ -10,13 +10,11 @@ from pathlib import Path
 from typing import Any
 
 from histobridge.annotations import Annotations, Color
-from histobridge.classes import argb, class_key, class_parts, packed
 from histobridge.errors import OutputError
+from histobridge.formats.qupath.class_list import offer_classes
 from histobridge.formats.qupath.images import server_builder
 from histobridge.formats.qupath.locations import uri_of
 from histobridge.formats.qupath.project import (
-    CLASSES_FILE,
-    class_list,
     data_file,
     note_predictions,
     read_document,
@@ -65,7 +63,7 @@ class ProjectWriter:
         metadata: Mapping[str, str] | None = None,
     ) -> Image:
         image = {
-            "serverBuilder": server_builder(slide, self.path_map),
+            "serverBuilder": server_builder(slide, self.path_map, name),
             "entryID": entry_id,
             "randomizedName": str(uuid.uuid4()),
             "imageName": name or slide.path.name,
@@ -167,17 +165,3 @@ class NewEntries:
         self._writer.commit(kept, replace=replace)
         while self._markers:
             self._markers.pop().rmdir()
-
-
-def offer_classes(folder: Path, colors: Mapping[str, Color]) -> None:
-    """Add to the list from which a project's users pick a class."""
-    listed = class_list(folder)
-    present = {class_key(str(entry.get("name"))) for entry in listed}
-    new = [
-        {"name": full_name, "color": argb(packed(color))}
-        for name, color in colors.items()
-        if (full_name := ": ".join(class_parts(name))) and class_key(full_name) not in present
-    ]
-    if new:
-        document = {"pathClasses": listed + new}
-        write_bytes(folder / CLASSES_FILE, json.dumps(document, indent=2).encode())
