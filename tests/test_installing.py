@@ -27,7 +27,9 @@ for command in sys.argv[1:]:
 @pytest.mark.parametrize(
     ("name", "version"),
     [
-        ("filelock", "3.12.2"),  # does not make the lock's folder
+        ("beautifulsoup4", "4.12.3"),  # misreads UTF-32
+        ("filelock", "3.20.0"),  # ignores the umask, which locks colleagues out
+        ("openslide-bin", "4.0.0.9"),  # does not read CZI
         ("opencv-python-headless", "4.10.0.82"),  # does not import beside NumPy 2
         ("shapely", "2.1.0"),  # crashes on a polygon with many holes
         ("typer", "0.16.0"),  # passes None for a missing argument

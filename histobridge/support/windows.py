@@ -1,4 +1,4 @@
-"""The names and lengths of paths that Windows allows. Elsewhere these rules refuse nothing."""
+"""The names and lengths of paths that Windows allows. Elsewhere only a name's length is limited."""
 
 import os
 import re
@@ -19,12 +19,17 @@ _DEVICE = r"(?:con|prn|aux|nul|com[1-9¹²³]|lpt[1-9¹²³])"
 _FORBIDDEN = re.compile(rf'[<>:"/\\|?*\x00-\x1f]|(?i:^{_DEVICE})(?= *(?:\.|$))')
 
 
-def usable_stem(stem: str, folder: Path | None = None, *, spare: int = 0) -> str:
+def allowed_stem(stem: str) -> str:
+    """With _ for each forbidden character, and after the name of a device such as CON."""
+    if not IS_WINDOWS:
+        return stem
+    return _FORBIDDEN.sub(lambda found: found[0] + "_" if found[0][1:] else "_", stem)
+
+
+def usable_stem(stem: str, folder: Path, *, spare: int = 0) -> str:
     """The stem as it is, if files in `folder` can be named after it and `spare` more characters."""
-    stem = stem.encode(errors="replace")[:_LONGEST_NAME_BYTES].decode(errors="ignore")
-    if IS_WINDOWS:
-        stem = _FORBIDDEN.sub(lambda found: found[0] + "_" if found[0][1:] else "_", stem)
-    if folder and (room := _room_after(folder)) is not None:
+    stem = allowed_stem(stem).encode(errors="replace")[:_LONGEST_NAME_BYTES].decode(errors="ignore")
+    if (room := _room_after(folder)) is not None:
         units = 2 * (max(room - AROUND_A_NAME, SHORTEST_NAME) - spare)
         stem = stem.encode("utf-16-le")[:units].decode("utf-16-le", "ignore")
     return stem

@@ -62,7 +62,7 @@ def test_a_name_that_windows_forbids_is_named(cli, color_model, tmp_path, out):
 )
 def test_stems_become_usable(stem, usable):
     """E7"""
-    assert windows.usable_stem(stem) == usable
+    assert windows.usable_stem(stem, Path()) == usable
     windows.check_path(Path(f"{usable}.xml"))
 
 
