@@ -1,6 +1,7 @@
 """What a file or folder is, and what it holds."""
 
 from collections import Counter
+from contextlib import closing
 from pathlib import Path
 from typing import Any
 
@@ -10,23 +11,33 @@ import shapely
 
 from histobridge.annotations import Annotations
 from histobridge.classes import UNCLASSIFIED_LABEL, hex_color
-from histobridge.errors import FileError, InputError
+from histobridge.errors import FileError, InputError, UsageError
 from histobridge.formats import read_annotations
 from histobridge.formats.qupath import project_file, read_project
-from histobridge.slides.discovery import SLIDE_SUFFIXES
-from histobridge.support.files import StrPath, require_file
+from histobridge.slides.archives import walk
+from histobridge.slides.discovery import scenes_of, slides_among
+from histobridge.slides.kinds import SLIDE_SUFFIXES, is_zarr
+from histobridge.support.files import StrPath, require_file, split_series, with_series
 
 Description = dict[str, Any]
 
 
-def describe(path: Annotations | StrPath, *, slide: StrPath | None = None) -> Description:
-    """Plain data on objects, a slide, mask, annotation file, project, study, model or results.
+def describe(
+    path: Annotations | StrPath, *, slide: StrPath | None = None, series: int | None = None
+) -> Description:
+    """Plain data on objects, a file, a folder of slides, a project, study, model or results.
 
-    `slide` places an annotation file's objects, which NDPA needs.
+    `slide` places an annotation file's objects, which NDPA needs. `series` picks one image of a
+    slide's file, and without it that is the largest scene.
     """
     if isinstance(path, Annotations):
         return _objects(path)
     path = Path(path)
+    file = split_series(path)[0]
+    if is_zarr(file) or (_is_slide(file) and not file.is_dir()):
+        return _image(with_series(path, series))
+    if series is not None and slide is None:
+        raise UsageError("`series` picks an image of a slide. Give it with a slide or `slide`.")
     for name, describer in {
         "study.json": _study,
         "model.json": _model,
@@ -34,11 +45,16 @@ def describe(path: Annotations | StrPath, *, slide: StrPath | None = None) -> De
     }.items():
         if path.name == name or (path / name).is_file():
             return describer(path)
-    if path.is_dir() or path.suffix.lower() == ".qpproj":
+    if path.suffix.lower() == ".qpproj" or (path.is_dir() and project_file(path)):
         return _project(path)
-    if require_file(path).suffix.lower() in SLIDE_SUFFIXES:
-        return _image(path)
-    return _objects(read_annotations(path, slide=slide))
+    if path.is_dir():
+        return _folder(path)
+    slide = slide if slide is None or series is None else with_series(slide, series)
+    return _objects(read_annotations(require_file(path), slide=slide))
+
+
+def _is_slide(file: Path) -> bool:
+    return file.suffix.lower() in SLIDE_SUFFIXES
 
 
 def _objects(annotations: Annotations) -> Description:
@@ -75,40 +91,65 @@ def _objects(annotations: Annotations) -> Description:
 
 def _image(path: Path) -> Description:
     from histobridge.masks.files import MaskFile
-    from histobridge.slides.slide import open_slide
+    from histobridge.slides.readers import list_images, open_image
+    from histobridge.slides.readers.colors import TrueColors
+    from histobridge.slides.slide import slide_info
 
-    with open_slide(path) as slide:
-        info, image = slide.info, slide.image
-    found = {
-        "kind": "slide",
-        "width": info.width,
-        "height": info.height,
-        "mpp": info.mpp,
-        "vendor": info.vendor,
-        "bounds": info.bounds,
-        "pixels": f"{image.channels} × {image.dtype}",
-        "planes": image.planes,
-        "levels": [
-            {"width": level.width, "height": level.height, "downsample": round(level.scale[0], 3)}
-            for level in image.levels
-            if level.reduction == 1
-        ],
-    }
-    if image.ome is not None and image.channels == image.planes == 1 and not image.is_lossy:
+    with closing(open_image(path)) as image:
+        found: Description = {
+            "kind": "slide",
+            "width": image.levels[0].width,
+            "height": image.levels[0].height,
+            "mpp": image.mpp,
+            "vendor": None,
+            "bounds": None,
+            "pixels": f"{image.channels} × {image.dtype}",
+            "planes": image.planes,
+            "levels": [
+                {"width": each.width, "height": each.height, "downsample": round(each.scale[0], 3)}
+                for each in image.levels
+                if each.reduction == 1
+            ],
+        }
+        problem = None
+        try:
+            TrueColors(image).of(image.levels[0])
+        except InputError as error:
+            problem = f"{error.cause}. {error.fix}"
+    if image.legend is not None:
         with MaskFile(path) as mask:
             if legend := mask.legend:
-                classes = [
-                    {"value": value, "class": name} for value, name in legend.classes.items()
-                ]
+                classes = [{"value": v, "class": name} for v, name in legend.classes.items()]
                 found |= {"kind": "mask", "mpp": mask.grid.mpp, "downsample": legend.downsample}
-                found |= {"predicted": legend.predicted, "classes": classes}
-    return found
+                return found | {"predicted": legend.predicted, "classes": classes}
+    info = slide_info(with_series(path, image.series))
+    found |= {"vendor": info.vendor, "bounds": info.bounds, "series": info.series}
+    found["mpp_x"], found["mpp_y"] = image.pixel_sides or (None, None)
+    fields = ("series", "kind", "name", "width", "height")
+    images = [{name: getattr(each, name) for name in fields} for each in list_images(path)]
+    return found | {"problem": problem, "images": images}
+
+
+def _folder(folder: Path) -> Description:
+    files = list(walk(folder))
+    chosen = slides_among(filter(_is_slide, files))
+    if not chosen:
+        cause = "this folder holds no slides, and is no study, model, results or QuPath project"
+        raise InputError(folder, cause, "Give one of those, or a file")
+    slides = []
+    for scene in (each for file in chosen for each in scenes_of(file)):
+        try:
+            found = _image(scene)
+        except FileError as error:
+            found = {"problem": f"{error.cause}. {error.fix}"}
+        row = {key: found.get(key) for key in ("width", "height", "mpp", "problem")}
+        slides.append({"slide": scene.relative_to(folder).as_posix(), **row})
+    others = sorted(set(files) - set(chosen))
+    passed_over = [each.relative_to(folder).as_posix() for each in others]
+    return {"kind": "folder of slides", "passed_over": passed_over, "slides": slides}
 
 
 def _project(path: Path) -> Description:
-    if path.is_dir() and not project_file(path):
-        cause = "this folder is not a study, a model, results or a QuPath project"
-        raise InputError(path, cause, "Give one of those, or a file")
     images = []
     for entry in read_project(path):
         counts, problem = {}, None
@@ -158,6 +199,8 @@ def _results(path: Path) -> Description:
     return {
         "kind": "results",
         "model": record.model.name,
+        "classes": record.model.classes,
+        "mpp": record.model.mpp,
         "settings": msgspec.to_builtins(record.settings),
         "slides": [{name: getattr(slide, name) for name in fields} for slide in record.slides],
     }

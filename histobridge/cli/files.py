@@ -13,11 +13,13 @@ from histobridge.errors import with_flags
 
 def info_command(
     file: Annotated[
-        Path, Argument(help="A slide, mask, annotation file, project, study, model or results.")
+        Path,
+        Argument(help="A file, or a folder: slides, a project, study, model or results."),
     ],
     slide: Annotated[
         Path | None, Option(metavar="FILE", help="The slide of an annotation file.")
     ] = None,
+    series: options.Series = None,
     as_json: options.Json = False,
 ) -> None:
     """Say what a file is and what it holds.
@@ -26,12 +28,17 @@ def info_command(
     Example:
       histobridge info slide.xml
     """
-    description = histobridge.describe(file, slide=slide)
+    description = histobridge.describe(file, slide=slide, series=series)
     for part in (description, *description.get("images", ()), *description.get("slides", ())):
         for key in part.keys() & {"notes", "problem", "error", "warnings"}:
             if said := part[key]:
                 part[key] = with_flags(said) if isinstance(said, str) else [*map(with_flags, said)]
-    (print_json if as_json else print_description)(description)
+    if as_json:
+        print_json(description)
+    else:
+        from histobridge.cli.plain import in_plain_words
+
+        print_description(in_plain_words(description))
 
 
 def groovy_command(

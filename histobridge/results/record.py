@@ -199,7 +199,7 @@ def as_outlines(sections: Geometries) -> list[str]:
     if not len(parts):
         return [""] * len(sections)
     left, top, right, bottom = shapely.total_bounds(parts)
-    tolerance = max(right - left, bottom - top) * _OUTLINE_TOLERANCE
+    tolerance = max(max(right - left, bottom - top) * _OUTLINE_TOLERANCE, 1.5)
     while True:
         # This drops the specks and holes that are smaller than the tolerance.
         simple = shapely.simplify(parts, tolerance, preserve_topology=False)

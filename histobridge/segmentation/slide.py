@@ -123,7 +123,7 @@ def _recorded(
     used = _within(sections, region)
     return [
         Section(
-            section.bounds,
+            tuple(np.round(section.bounds, 2).tolist()),
             round(tissue.area_in(part) * mpp**2, 0),
             outline,
             round(tissue.area_in(part & ink) * mpp**2, 0) if ink else 0,

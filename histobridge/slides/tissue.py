@@ -86,7 +86,11 @@ def survey_tissue(slide: Slide) -> Tissue:
     rim = max(round(_RIM_UM / mpp), 1) + 1
     mask = grown(stained, rim)
     _fill_lumens(mask, _LARGEST_LUMEN_UM2 / mpp**2)
-    body = _without_fringe(~grown(~mask, rim), shade, mpp, ink.bare if ink else None)
+    body = ~grown(~mask, rim)
+    if mpp >= _MPP / 2:  # in a small field, the pale parts are cytoplasm and stroma
+        body &= ~_fringe(body, shade, mpp, ink.bare if ink else None)
+    # Blur widens tissue, whose edge lies where the stain is at half its depth.
+    body &= ~(grown(~body, 1) & below(shade, cv2.blur(shade, (3, 3))))
     if cv2.countNonZero(mask) > (1 - _LEAST_GLASS) * mask.size:
         return Tissue(np.array([whole]), bare, body, grid)
     return Tissue(_traced(mask, grid, whole), bare, body, grid)
@@ -104,21 +108,19 @@ def _stained(shade: Mask, background: Background) -> Mask:
     return stained
 
 
-def _without_fringe(body: Mask, shade: Mask, mpp: float, ink: Mask | None) -> Mask:
-    """Stain bleeds into the embedding medium around a section, and blur widens it too.
+def _fringe(body: Mask, shade: Mask, mpp: float, ink: Mask | None) -> Mask:
+    """Stain bleeds into the embedding medium around a section.
 
     A fringe is narrow, open to the glass, and far paler than the tissue beside it.
     """
-    reach, usual = max(round(_FRINGE_UM / mpp), 2), cv2.blur(shade, (3, 3))
-    is_pale = below(shade, most_within(usual, reach) // _FRINGE_PALER)
+    reach = max(round(_FRINGE_UM / mpp), 2)
+    is_pale = below(shade, most_within(cv2.blur(shade, (3, 3)), reach) // _FRINGE_PALER)
     if ink is not None:
         is_pale &= ~grown(ink, 2)
     core = ~opened(~body | is_pale, 2)
     outside = np.pad(core | opened(body & ~core, reach // 2), 1)
     cv2.floodFill(outside, None, (0, 0), 1)
-    fringe = most_within(~body, reach) * (outside[1:-1, 1:-1] == 1)
-    body = body & ~fringe.astype(np.uint8)
-    return body & ~(grown(~body, 1) & below(shade, usual))
+    return np.asarray(cv2.inRange(outside[1:-1, 1:-1], 1, 1), np.uint8) & most_within(~body, reach)
 
 
 def _traced(mask: Array, grid: Grid, whole: shapely.Polygon) -> Geometries:
@@ -180,10 +182,7 @@ def _nearest_links(outlines: Geometries, rows: Array, count: int) -> tuple[Array
     return rows[tree.row[shortest]], rows[tree.col[shortest]]
 
 
-def _fill_lumens(mask: Array, largest: float) -> None:
-    _, found, stats, _ = cv2.connectedComponentsWithStats(~mask, connectivity=4)
-    labels = np.asarray(found, np.int32)
-    is_lumen = stats[:, cv2.CC_STAT_AREA] <= largest
-    for edge in (labels[0], labels[-1], labels[:, 0], labels[:, -1]):
-        is_lumen[edge] = False
-    mask[is_lumen[labels]] = 255
+def _fill_lumens(mask: Mask, largest: float) -> None:
+    for outline in cv2.findContours(mask, cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE)[0]:
+        if 0 < cv2.contourArea(outline, oriented=True) <= largest:  # holes run the other way
+            cv2.fillPoly(mask, [outline], 255)
