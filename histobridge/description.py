@@ -34,7 +34,7 @@ def describe(
         return _objects(path)
     path = Path(path)
     file = split_series(path)[0]
-    if is_zarr(file) or (_is_slide(file) and not file.is_dir()):
+    if _is_slide(file):
         return _image(with_series(path, series))
     if series is not None and slide is None:
         raise UsageError("`series` picks an image of a slide. Give it with a slide or `slide`.")
@@ -54,7 +54,7 @@ def describe(
 
 
 def _is_slide(file: Path) -> bool:
-    return file.suffix.lower() in SLIDE_SUFFIXES
+    return is_zarr(file) or (file.suffix.lower() in SLIDE_SUFFIXES and not file.is_dir())
 
 
 def _objects(annotations: Annotations) -> Description:

@@ -82,7 +82,9 @@ def _network(card: Description) -> str:
     if multires := card["multires"]:
         sizes = ", ".join(f"{factor * card['mpp']:g}" for factor in multires["factors"])
         return f"two stages, with a {next(iter(names))} at each of {sizes} µm per pixel"
-    return ", ".join(names).replace("onnx", "an ONNX graph") + (", run in int8 on a CPU" if card["int8"] else "")
+    return ", ".join(names).replace("onnx", "an ONNX graph") + (
+        ", run in int8 on a CPU" if card["int8"] else ""
+    )
 
 
 def _origin(training: Mapping[str, Any]) -> str:

@@ -42,6 +42,9 @@ def find_background(image: Array, grain: Array, is_blank: Probe) -> Background |
     sheets = _Sheets(image, grain)
     is_fill = _fills(sheets)
     glass = _glass(sheets, is_fill, is_blank)
+    # Glass that is perfectly flat has no seam, unless with a fill of another colour.
+    is_glass = sheets.count(glass) > 0
+    is_fill &= ~(is_glass & (sheets.light <= sheets.light[is_glass].min(initial=255) + _SAME))
     if not glass.any():
         is_fill &= ~sheets.is_clear | sheets.is_pure
     if np.count_nonzero(glass) + sheets.size[is_fill].sum() < _LEAST_SHARE * glass.size:

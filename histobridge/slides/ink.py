@@ -46,7 +46,7 @@ _MOST_MARKS = 200
 _MOST_GRAIN, _SAME_COLOR, _FAINTEST_LINE = 3, 12, 25
 _MOST_UNEVENNESS, _MOSTLY = 0.12, 0.7
 # In pixels: how far an edge is blurred, and half the width of the widest hairline.
-_EDGE, _HAIRLINE = 3, 6
+_EDGE, _HAIRLINE = 3, 8
 
 
 @dataclass(frozen=True)
@@ -75,7 +75,7 @@ class Ink:
 
 def find_ink(picture: Picture) -> Ink | None:
     stained, mpp = picture.stained, picture.mpp
-    if max(stained.shape) * mpp < _SMALLEST_IMAGE_UM:
+    if max(stained.shape) * mpp < _SMALLEST_IMAGE_UM or min(stained.shape) < _EDGE:
         return None
     hairlines = _hairlines(picture)
     if not hairlines.any() and not _may_have_strokes(picture):
@@ -127,18 +127,28 @@ def _strokes(
     mpp = picture.mpp
     for box, core in _parts(opened(color & smooth, 1), _SHORTEST_UM / mpp - 2 * _EDGE):
         whole = grown(core, _EDGE) & color[box]
-        glass_around = grown(whole, 2 * _EDGE) & ~picture.stained[box]
-        if cv2.countNonZero(glass_around) < _EDGE * _SHORTEST_UM / mpp:
+        rim = grown(whole, 2 * _EDGE) & ~whole
+        beside_glass = cv2.countNonZero(rim & ~picture.stained[box])
+        if beside_glass < _EDGE * _SHORTEST_UM / mpp:
             continue
         depth = _distance_to(~whole) * (core > 0)
+        # A line may lie mostly on tissue, but a round thing at its edge is part of it.
+        is_round = cv2.countNonZero(whole) < 8 * depth.max() ** 2
+        if is_round and beside_glass < cv2.countNonZero(rim) / 3:
+            continue
         _, saturation, value = np.median(hsv[box][core > 0], axis=0)
         is_vivid = saturation >= _VIVID_SATURATION or value <= _DARK
         if 2 * depth.max() * mpp > (_WIDEST_UM if is_vivid else _WIDEST_PALE_UM):
             continue
-        deep = np.argwhere(depth >= 0.7 * depth.max())
-        places = np.add(deep[len(deep) // 10 :: len(deep) // 5 + 1], (box[0].start, box[1].start))
-        if picture.is_blank(places[:, ::-1] + 0.5):
+        if _is_blank(picture, box, depth):
             yield box, whole, is_vivid
+
+
+def _is_blank(picture: Picture, box: tuple[slice, slice], depth: Array) -> bool:
+    """At five places in the middle of a mark. `depth` is the distance from its edge."""
+    deep = np.argwhere(depth >= 0.7 * depth.max())
+    places = np.add(deep[len(deep) // 10 :: len(deep) // 5 + 1], (box[0].start, box[1].start))
+    return picture.is_blank(places[:, ::-1] + 0.5)
 
 
 def _hairlines(picture: Picture) -> Mask:
@@ -160,7 +170,11 @@ def _hairlines(picture: Picture) -> Mask:
         is_edge = is_long and np.median(hsv[part > 0, 1]) <= _GREY_SATURATION
         peak = most_within(cv2.blur(picture.shade[box], (3, 3)), 2)[part > 0]
         low, usual, high = np.percentile(peak, (25, 50, 90))
-        if is_edge or high - low <= _MOST_UNEVENNESS * usual:
+        if not (is_edge or high - low <= _MOST_UNEVENNESS * usual):
+            continue
+        # What is wide enough for a closer look may be a sliver of a core.
+        is_fine = cv2.countNonZero(part) <= length * (_EDGE + 1)
+        if is_fine or _is_blank(picture, box, _distance_to(~part)):
             found[box] |= part
     return found
 

@@ -139,7 +139,9 @@ def _is_blank(slide: Slide, overview: Grid, mpp: float, places: Array) -> bool:
     for x, y in (places * zoom - side / 2).astype(int).tolist():
         patch = view.read(Window(x, y, side, side).intersection(grid.window)).astype(np.float32)
         if patch.size:
-            texture.append(np.abs(patch - cv2.blur(patch, (5, 5))).mean(axis=(0, 1)).max())
+            for _ in range(2):  # once would leave the curve of a soft edge
+                patch -= cv2.blur(patch, (5, 5))
+            texture.append(np.abs(patch).mean(axis=(0, 1)).max())
     return bool(np.median(texture or [0]) <= _MOST_CLOSE_TEXTURE)
 
 

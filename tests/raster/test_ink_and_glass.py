@@ -9,15 +9,26 @@ import cv2
 import numpy as np
 import pytest
 import shapely
+import tifffile
 from PIL import Image
 
 import histobridge
 from histobridge import open_slide
-from histobridge.raster.pictures import TISSUE_COLOR
+from histobridge.raster.pictures import TISSUE_COLOR, draw_outlines
+from histobridge.results import figures
 from histobridge.results.folder import open_results
 from histobridge.results.record import as_outlines
 from histobridge.slides.tissue import find_sections, survey_tissue
-from tests.helpers import BLUE, GLASS, annotate, disc, write_color_model, write_slide
+from tests.helpers import (
+    BLUE,
+    GLASS,
+    TISSUE,
+    annotate,
+    disc,
+    painted,
+    write_color_model,
+    write_slide,
+)
 
 MPP, WIDTH, HEIGHT = 8, 900, 600
 CORES = [shapely.LineString([(x - 10, 160), (x + 10, 440)]).buffer(55) for x in (230, 450, 670)]
@@ -230,3 +241,44 @@ def test_the_outline_of_ragged_tissue_stays_short():
     (text,) = as_outlines(np.array([shapely.union_all([body, *specks])]))
     assert len(text) < 4000
     assert (shapely.from_wkt(text).buffer(0) ^ body).area < 0.1 * body.area
+
+
+def test_oblong_pixels_give_true_areas_and_pictures_in_true_proportions(tmp_path):
+    """B4"""
+    square, path = shapely.box(60, 60, 100, 100), tmp_path / "s.ome.tif"
+    pixels = painted(320, 240, (shapely.box(40, 40, 220, 200), TISSUE), (square, BLUE))
+    tifffile.imwrite(path, pixels, metadata={"PhysicalSizeX": 2, "PhysicalSizeY": 4})
+    histobridge.segment(path, write_color_model(tmp_path / "m", mpp=2), tmp_path / "out")
+    results = open_results(tmp_path / "out")
+    (result,), objects = results.finished, results.objects(results.finished[0])
+    assert figures.areas_um2(objects, result) == pytest.approx([80 * 160], rel=0.03)
+    assert result.sections[0].area == pytest.approx(360 * 640, rel=0.02)
+    with open_slide(path) as slide:
+        assert figures.overview(slide, result, objects).aspect == pytest.approx(0.62, abs=0.05)
+        image, grid = slide.overview(480)
+    drawn = np.zeros_like(image)
+    draw_outlines(drawn, grid, grid.window, objects.geometries, BLUE)
+    outline, blue = (np.argwhere(each) for each in (drawn[..., 2] > 100, image[..., 0] < 100))
+    for edge in (np.min, np.max):
+        assert edge(outline, axis=0) == pytest.approx(edge(blue, axis=0), abs=2)
+
+
+def test_a_smooth_blue_object_at_the_edge_of_a_section_is_no_dot_of_ink(tmp_path):
+    scar = disc(CORES[1].centroid.x + 36, 300, 22)
+    tissue = survey(tmp_path, scanned(np.where(cover(scar), BLUE, biopsy())))
+    assert tissue.ink.is_empty and shapely.union_all(tissue.pieces).contains(scar)
+
+
+@pytest.mark.parametrize("shape", [(1, 1), (2, 700), (700, 5), (9, 9), (33, 301)])
+def test_images_of_any_shape_have_their_tissue_found(tmp_path, shape):
+    pixels = np.full((*shape, 3), GLASS, np.uint8)
+    pixels[0, 0] = TISSUE
+    assert shapely.union_all(survey(tmp_path, pixels).pieces).contains(shapely.Point(0.5, 0.5))
+
+
+@pytest.mark.parametrize("stain", ["silver", "aniline blue"])
+def test_a_sliver_of_a_core_is_no_line(tmp_path, stain):
+    sliver = shapely.box(60, 60, 86, 540)
+    pixels = biopsy(stain)
+    pixels[60:540, 60:86] = np.tile(pixels[180:420, 440:466], (2, 1, 1))
+    assert shapely.union_all(survey(tmp_path, scanned(pixels)).pieces).contains(sliver)
