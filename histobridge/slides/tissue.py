@@ -134,14 +134,14 @@ def _is_blank(slide: Slide, overview: Grid, mpp: float, places: Array) -> bool:
     zoom = overview.downsample / grid.downsample
     if zoom < 2:
         return True
-    side = min(round(3 * zoom), _CLOSE_SIDE)
+    side = min(round(3 * zoom), _CLOSE_SIDE) + 4
     view, texture = slide.view(grid), []
     for x, y in (places * zoom - side / 2).astype(int).tolist():
         patch = view.read(Window(x, y, side, side).intersection(grid.window)).astype(np.float32)
-        if patch.size:
+        if min(patch.shape[:2]) > 4:
             for _ in range(2):  # once would leave the curve of a soft edge
                 patch -= cv2.blur(patch, (5, 5))
-            texture.append(np.abs(patch).mean(axis=(0, 1)).max())
+            texture.append(np.abs(patch[2:-2, 2:-2]).mean(axis=(0, 1)).max())
     return bool(np.median(texture or [0]) <= _MOST_CLOSE_TEXTURE)
 
 
