@@ -94,7 +94,7 @@ def list_dropped_entries(ledger: Ledger) -> None:
         entry_id = project.dropped_id(slide)
         if entry_id and (path := locator.find(results.slide_path(slide), slide.fingerprint)):
             log.warning("%s had lost %s, which is listed again.", project.path, slide.name)
-            project.writer.list_image(entry_id, replace(slide_info(path), mpp=slide.mpp))
+            project.writer.list_image(entry_id, slide_info(path).with_mpp(slide.mpp))
             project.writer.colors |= results.record.model.colors | _REVIEWED_COLORS
 
 

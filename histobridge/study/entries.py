@@ -19,7 +19,7 @@ from histobridge.raster.pictures import (
     to_jpeg,
     with_legend,
 )
-from histobridge.roles import EXCLUDED_CLASS, REGION_CLASS
+from histobridge.roles import BACKGROUND_CLASS, EXCLUDED_CLASS, REGION_CLASS
 from histobridge.slides.slide import Slide, open_slide
 from histobridge.slides.tissue import find_sections, find_tissue
 from histobridge.study.layers import areas_of, merged, objects_of, without_model_outlines
@@ -92,7 +92,8 @@ def _merge(
     """What training reads, and its rule for unannotated tissue in words."""
     entry.unannotated = "roi" if reviews or not entry.imported else entry.imported
     drawn = objects_of(imported).geometries
-    holders, _ = shapely.STRtree(drawn).query(sections, predicate="intersects")
+    marked = np.concatenate([drawn, areas_of(imported, BACKGROUND_CLASS)])
+    holders, _ = shapely.STRtree(marked).query(sections, predicate="intersects")
     bare = np.delete(sections, holders)
     if reviews:
         if entry.imported == "sections":
