@@ -14,18 +14,13 @@ from histobridge.annotations import Annotations
 from histobridge.errors import InputError, UsageError
 from histobridge.evaluation.sides import Side, is_folder, sides_of
 from histobridge.formats.convert.names import telling_folders
-from histobridge.formats.convert.sources import in_series, shared_folders
-from histobridge.slides.discovery import (
-    SlideNames,
-    ambiguity,
-    fingerprint,
-    name_key,
-    slides_among,
-    slides_for,
-    slides_under,
-)
+from histobridge.formats.convert.sources import in_series
+from histobridge.slides.discovery import slides_among, slides_under
+from histobridge.slides.identity import fingerprint
 from histobridge.slides.info import SlideInfo
 from histobridge.slides.mask_names import mask_stem
+from histobridge.slides.names import SlideNames, ambiguity, name_key, shared_folders
+from histobridge.slides.pairing import slides_for
 from histobridge.support.files import StrPath, real_path, split_series, stem_of, with_series
 
 _Key = Callable[[Side], Hashable]

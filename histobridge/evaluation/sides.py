@@ -16,10 +16,12 @@ from histobridge.formats.convert.sources import project_sources, shown_path
 from histobridge.formats.qupath import ProjectEntry, project_file
 from histobridge.formats.table import SUFFIXES, annotation_files
 from histobridge.results.folder import CORRECTED_FOLDER, RECORD, open_results
-from histobridge.slides.discovery import masks_in, name_key, slides_for
+from histobridge.slides.discovery import masks_in
 from histobridge.slides.info import SlideInfo
 from histobridge.slides.kinds import MASK_SUFFIXES, PICTURE_SUFFIXES, is_zarr
 from histobridge.slides.mask_names import image_stem, is_mask_name, mask_stem
+from histobridge.slides.names import name_key
+from histobridge.slides.pairing import slides_for
 from histobridge.support.files import StrPath, real_path, require_file, stem_of, with_series
 
 log = logging.getLogger(__name__)

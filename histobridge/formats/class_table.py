@@ -13,7 +13,7 @@ from histobridge.classes import class_key, hex_color, merge_spellings, unnamed_l
 from histobridge.errors import InputError
 from histobridge.formats.parsing import html_color
 from histobridge.roles import IGNORE_CLASS
-from histobridge.slides.discovery import RowNames
+from histobridge.slides.names import RowNames
 from histobridge.support.tables import read_table
 
 HEADER = ("slide", "layer", "colour", "count", "class")

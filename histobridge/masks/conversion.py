@@ -24,8 +24,9 @@ from histobridge.masks.naming import LabelNames
 from histobridge.masks.outlines import with_holes
 from histobridge.objects.settings import Cleanup, CleanupRequest, as_request
 from histobridge.roles import BACKGROUND_CLASS, Role, role_of
-from histobridge.slides.discovery import SlideNames, one_scene, scenes_of
+from histobridge.slides.discovery import one_scene, scenes_of
 from histobridge.slides.info import check_given_mpp, pixel_size
+from histobridge.slides.names import SlideNames
 from histobridge.slides.slide import Slide, open_slide
 from histobridge.support.arrays import Array, batches
 from histobridge.support.files import StrPath, check_output, split_series, with_series
@@ -151,7 +152,7 @@ def vectorize(
             on_slide(traced, opened), layers=np.full(len(traced), "", object), colors=colors
         )
         if info := info or opened.slide:
-            info = replace(info, mpp=traced.mpp)
+            info = info.with_mpp(traced.mpp)
     if out is not None:
         parts = (
             on_slide(replace(traced[rows], geometries=outlines.polygons(rows)), opened)

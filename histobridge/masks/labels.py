@@ -29,8 +29,8 @@ from histobridge.roles import (
     role_of,
     roles_of,
 )
-from histobridge.slides.discovery import pair_files
 from histobridge.slides.info import SlideInfo
+from histobridge.slides.pairing import pair_files
 from histobridge.support.arrays import Array
 from histobridge.support.files import StrPath
 from histobridge.support.text import counted, sentences

@@ -16,7 +16,7 @@ from histobridge.results.ledger import Ledger
 from histobridge.results.record import PROJECT, Handover, SlideResult
 from histobridge.results.saved import result_tag
 from histobridge.roles import REVIEWED_CLASS
-from histobridge.slides.discovery import SlideLocator
+from histobridge.slides.identity import SlideLocator
 from histobridge.slides.info import SlideInfo
 from histobridge.slides.slide import slide_info
 from histobridge.support.files import MASK_ENDING

@@ -33,8 +33,10 @@ from histobridge.results.folder import HISTORY_FOLDER
 from histobridge.results.ledger import Ledger
 from histobridge.results.record import SlideResult
 from histobridge.results.saved import Saved, result_tag
-from histobridge.slides.discovery import SlideNames, fingerprint, name_key, pair_files
+from histobridge.slides.identity import fingerprint
 from histobridge.slides.info import SlideInfo
+from histobridge.slides.names import SlideNames, name_key
+from histobridge.slides.pairing import pair_files
 from histobridge.support.files import StrPath, atomic_output, backups_of, real_path, stem_of
 from histobridge.support.records import resolved_path, stored_path
 from histobridge.support.text import counted, read_utf8, sentences

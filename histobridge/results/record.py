@@ -19,7 +19,7 @@ from histobridge.geometry import Geometries
 from histobridge.objects.measure import SECTION, section_of
 from histobridge.objects.settings import CleanupGroup
 from histobridge.results.sclerosis import Scoring
-from histobridge.slides.discovery import SlideNames, name_key
+from histobridge.slides.names import SlideNames, name_key
 from histobridge.support.arrays import Array
 from histobridge.support.files import MASK_ENDING, real_path
 from histobridge.support.records import read_record, resolved_path

@@ -22,7 +22,7 @@ from histobridge.results.folder import REPORT_FOLDER, Results, open_results
 from histobridge.results.ledger import Ledger
 from histobridge.results.record import Flag, SlideResult
 from histobridge.results.sclerosis import Sclerosis, Scoring, assess
-from histobridge.slides.discovery import SlideLocator
+from histobridge.slides.identity import SlideLocator
 from histobridge.slides.slide import open_slide
 from histobridge.support.files import StrPath, write_bytes
 from histobridge.support.locking import exclusive

@@ -28,8 +28,9 @@ from histobridge.results.record import Review, SlideResult, as_geometry, as_text
 from histobridge.results.saved import SavedFiles
 from histobridge.results.sclerosis import Scoring
 from histobridge.results.tables import write_summaries
-from histobridge.slides.discovery import SlideLocator, SlideNames, name_key
+from histobridge.slides.identity import SlideLocator
 from histobridge.slides.info import PixelSize, SlideInfo
+from histobridge.slides.names import SlideNames, name_key
 from histobridge.slides.slide import open_slide, slide_info
 from histobridge.slides.tissue import find_tissue
 from histobridge.study.editor import ImportResult, editing

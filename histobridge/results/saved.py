@@ -26,8 +26,8 @@ from histobridge.results.folder import CORRECTED_FOLDER, HISTORY_FOLDER, Results
 from histobridge.results.record import RECORD, Handover, SlideResult
 from histobridge.roles import Role, roles_of
 from histobridge.slides.archives import files_under
-from histobridge.slides.discovery import SlideNames, name_key
 from histobridge.slides.info import SlideInfo
+from histobridge.slides.names import SlideNames, name_key
 from histobridge.support.arrays import Array
 from histobridge.support.files import digest, files_in, real_path, stem_of
 from histobridge.support.records import resolved_path, stored_path

@@ -18,7 +18,7 @@ from histobridge.results.folder import OBJECT_TABLE, SLIDE_TABLE
 from histobridge.results.ledger import Ledger
 from histobridge.results.record import SlideResult
 from histobridge.results.sclerosis import Scoring
-from histobridge.slides.discovery import SlideLocator
+from histobridge.slides.identity import SlideLocator
 from histobridge.support.arrays import batches
 from histobridge.support.progress import track
 from histobridge.support.tables import write_table

@@ -30,7 +30,8 @@ from histobridge.results.sclerosis import Scoring
 from histobridge.results.tables import write_summaries
 from histobridge.segmentation.slide import ModelError, Segmentation, Worker, close_model
 from histobridge.segmentation.tasks import Planner, Task
-from histobridge.slides.discovery import SlideLocator, find_slides
+from histobridge.slides.discovery import find_slides
+from histobridge.slides.identity import SlideLocator
 from histobridge.slides.info import check_given_mpp
 from histobridge.slides.slide import with_given_mpp
 from histobridge.support.files import StrPath, real_path, stem_of

@@ -16,8 +16,10 @@ from histobridge.results.folder import OBJECT_TABLE, REPORT_FOLDER
 from histobridge.results.ledger import Ledger
 from histobridge.results.record import RECORD, Handover, RunRecord, SlideResult, as_text
 from histobridge.results.saved import Saved
-from histobridge.slides.discovery import fingerprint, name_key, pair_files, unique_name
+from histobridge.slides.identity import fingerprint, unique_name
 from histobridge.slides.info import SlideInfo, remembered_mpp
+from histobridge.slides.names import name_key
+from histobridge.slides.pairing import pair_files
 from histobridge.slides.slide import slide_info
 from histobridge.support.files import StrPath, check_output, digest, real_path, set_aside
 from histobridge.support.records import resolved_path, stored_path

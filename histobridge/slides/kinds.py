@@ -4,12 +4,14 @@ import os
 from pathlib import Path
 
 from histobridge.errors import InputError
+from histobridge.support.files import split_series
 
 CONVERT_FIX = "Convert it to OME-Zarr with bioformats2raw"
 _EXPORT_FIX = "Export it as SVS or OME-TIFF from the scanner's software"
 
 PICTURE_SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp")
 MASK_SUFFIXES = (".tif", ".tiff", ".png", ".bmp")
+MAY_BE_MASKS = (*MASK_SUFFIXES, *PICTURE_SUFFIXES, ".gif")
 TIFF_SUFFIXES = (".tif", ".tiff", ".btf", ".tf2", ".tf8", ".qptiff")
 ZARR_SUFFIX = ".zarr"
 _ZARR_RECORDS = (".zgroup", "zarr.json")
@@ -42,6 +44,10 @@ SCAN_SUFFIXES = (
     *UNREAD_SUFFIXES,
 )
 SLIDE_SUFFIXES = (*SCAN_SUFFIXES, *PICTURE_SUFFIXES)
+
+
+def has_suffix(path: Path, suffixes: tuple[str, ...]) -> bool:
+    return split_series(path)[0].name.lower().endswith(suffixes)
 
 
 def is_zarr(path: Path) -> bool:

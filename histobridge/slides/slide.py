@@ -16,7 +16,8 @@ from PIL import Image
 from histobridge.errors import InputError, UsageError
 from histobridge.raster.grid import Grid, Window, mosaic
 from histobridge.raster.tiles import TileCache
-from histobridge.slides.discovery import fingerprint, one_scene, scenes_of
+from histobridge.slides.discovery import one_scene, scenes_of
+from histobridge.slides.identity import fingerprint
 from histobridge.slides.info import SlideInfo
 from histobridge.slides.readers import Level, StoredImage, open_image
 from histobridge.slides.readers.colors import TrueColors

@@ -16,9 +16,10 @@ from histobridge.errors import FileError, InputError
 from histobridge.formats import read_annotations
 from histobridge.formats.marks import review_verdicts
 from histobridge.masks.labels import class_values
-from histobridge.slides.discovery import name_key, unique_name
+from histobridge.slides.identity import unique_name
 from histobridge.slides.info import PixelSize, SlideInfo
 from histobridge.slides.mask_names import tiled_slide
+from histobridge.slides.names import name_key
 from histobridge.study.entries import Update, write_entry
 from histobridge.study.layers import layer_digest, objects_of
 from histobridge.study.manifest import (

@@ -17,8 +17,10 @@ from histobridge.geometry import Geometries
 from histobridge.masks.labels import Labels, RegionSource, on_one_plane
 from histobridge.roles import ONLY_CLASS
 from histobridge.slides.archives import files_under
-from histobridge.slides.discovery import find_slides, fingerprint, pair_files
+from histobridge.slides.discovery import find_slides
+from histobridge.slides.identity import fingerprint
 from histobridge.slides.info import SlideInfo, check_given_mpp, remembered_mpp
+from histobridge.slides.pairing import pair_files
 from histobridge.slides.slide import slide_info
 from histobridge.study.editor import ImportResult, StudyEditor, editing
 from histobridge.study.entries import Update

@@ -17,9 +17,10 @@ from histobridge.masks.files import MaskFile, on_slide, trace_mask
 from histobridge.masks.naming import LabelNames, as_label_name
 from histobridge.masks.pixels import palettes_disagree
 from histobridge.roles import BACKGROUND_CLASS, IGNORE_CLASS, ONLY_CLASS, REGION_CLASS
-from histobridge.slides.discovery import find_slides, pair_files
+from histobridge.slides.discovery import find_slides
 from histobridge.slides.info import SlideInfo
 from histobridge.slides.kinds import MASK_SUFFIXES
+from histobridge.slides.pairing import pair_files
 from histobridge.slides.slide import with_given_mpp
 from histobridge.study.editor import ImportResult
 from histobridge.study.importer import (

@@ -15,7 +15,7 @@ from histobridge.masks.files import BACKGROUND, IGNORED
 from histobridge.masks.labels import Labels
 from histobridge.raster.tiles import TileCache
 from histobridge.roles import EXCLUDED_CLASS
-from histobridge.slides.discovery import SlideLocator
+from histobridge.slides.identity import SlideLocator
 from histobridge.slides.slide import Slide, open_slide
 from histobridge.study.layers import Unannotated, without_model_outlines
 from histobridge.support.files import MASK_ENDING, StrPath, split_series

@@ -24,9 +24,10 @@ from histobridge.formats.qupath import ProjectEntry, project_file, read_project
 from histobridge.formats.table import QUPATH_SUFFIXES
 from histobridge.roles import REGION_CLASS, Role, roles_of
 from histobridge.slides.archives import files_under
-from histobridge.slides.discovery import name_key, scenes_of, slides_under
+from histobridge.slides.discovery import scenes_of, slides_under
 from histobridge.slides.info import SlideInfo
 from histobridge.slides.kinds import ZARR_SUFFIX
+from histobridge.slides.names import name_key
 from histobridge.slides.slide import with_given_mpp
 from histobridge.study.editor import ImportResult
 from histobridge.study.importer import (

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from histobridge.classes import class_key
 from histobridge.errors import InputError, UsageError
-from histobridge.slides.discovery import RowNames
+from histobridge.slides.names import RowNames
 from histobridge.study.manifest import StudySlide
 from histobridge.support.files import StrPath, real_path
 from histobridge.support.tables import read_table

@@ -3,7 +3,7 @@ from pathlib import Path
 import pytest
 
 from histobridge.formats.table import SUFFIXES
-from histobridge.slides.discovery import pair_files
+from histobridge.slides.pairing import pair_files
 
 
 @pytest.mark.parametrize(

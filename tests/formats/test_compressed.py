@@ -14,8 +14,8 @@ from histobridge.errors import InputError
 from histobridge.formats import read_annotations, write_annotations
 from histobridge.formats.geojson.reading import stated_origin
 from histobridge.formats.table import QUPATH_SUFFIXES, annotation_files, format_of
-from histobridge.slides.discovery import pair_files
 from histobridge.slides.info import SlideInfo
+from histobridge.slides.pairing import pair_files
 
 
 def square(name, side=4):

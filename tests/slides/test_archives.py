@@ -5,7 +5,8 @@ import pytest
 from PIL import Image
 
 from histobridge import InputError
-from histobridge.slides.discovery import find_slides, pair_files
+from histobridge.slides.discovery import find_slides
+from histobridge.slides.pairing import pair_files
 from tests.helpers import write_slide
 from tests.slides.pictures import squares, stained
 

@@ -5,7 +5,9 @@ import pytest
 import tifffile
 
 from histobridge import InputError, open_slide, read_annotations
-from histobridge.slides.discovery import find_slides, fingerprint, pair_files
+from histobridge.slides.discovery import find_slides
+from histobridge.slides.identity import fingerprint
+from histobridge.slides.pairing import pair_files
 from histobridge.slides.readers import list_images
 from tests.helpers import annotate, disc, one_line_error, snapshot
 from tests.slides.pictures import read_whole, squares, stained

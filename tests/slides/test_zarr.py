@@ -8,7 +8,8 @@ import pytest
 import zarr
 
 from histobridge import InputError, open_slide
-from histobridge.slides.discovery import find_slides, fingerprint
+from histobridge.slides.discovery import find_slides
+from histobridge.slides.identity import fingerprint
 from tests.slides.pictures import error, read_whole, squares, stained
 
 TYPES = {"t": "time", "c": "channel"}

@@ -25,8 +25,10 @@ from histobridge.formats.qupath.project import (
 )
 from histobridge.formats.qupath.project_writer import NewEntries, ProjectWriter
 from histobridge.formats.storage import for_qupath
-from histobridge.slides.discovery import SlideNames, fingerprint, name_key, slides_among
+from histobridge.slides.discovery import slides_among
+from histobridge.slides.identity import fingerprint
 from histobridge.slides.info import SlideInfo
+from histobridge.slides.names import SlideNames, name_key
 from histobridge.support.files import copy_file, real_path, split_series
 
 _EDITED = "Its entry has been changed in QuPath since, and is left as it is."

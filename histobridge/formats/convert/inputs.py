@@ -12,8 +12,9 @@ from histobridge.formats.convert.sources import Source, file_sources, of_series,
 from histobridge.formats.qupath.project import CLASSES_FILE, data_file, project_file
 from histobridge.formats.table import SUFFIXES, WRITABLE, annotation_files, other_kind
 from histobridge.slides.archives import walk
-from histobridge.slides.discovery import find_slides, scenes_of, slides_among, slides_for
+from histobridge.slides.discovery import find_slides, scenes_of, slides_among
 from histobridge.slides.kinds import SLIDE_SUFFIXES, is_zarr
+from histobridge.slides.pairing import slides_for
 from histobridge.support.files import (
     StrPath,
     files_in,

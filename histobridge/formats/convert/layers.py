@@ -10,7 +10,7 @@ from histobridge.classes import rename_classes
 from histobridge.errors import InputError
 from histobridge.formats.class_table import check_layers_agree, layer_rows, unnamed_layers
 from histobridge.formats.convert.sources import Source
-from histobridge.slides.discovery import name_key
+from histobridge.slides.names import name_key
 from histobridge.support.progress import track
 
 

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from histobridge.formats.convert.sources import ENTRY_NUMBER, NOT_IN_FILE_NAMES, Source, shown_path
-from histobridge.slides.discovery import SlideNames, name_key
+from histobridge.slides.names import SlideNames, name_key
 from histobridge.support.files import real_path, stem_of
 
 

@@ -1,6 +1,5 @@
 """One set of annotations with its slide, and which slide a file or an entry is of."""
 
-import os
 import re
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
@@ -16,9 +15,11 @@ from histobridge.formats.frames import as_slide_info
 from histobridge.formats.qupath.locations import path_text
 from histobridge.formats.qupath.project import ProjectEntry, read_project
 from histobridge.formats.table import as_annotations, format_of
-from histobridge.slides.discovery import SlideNames, ambiguity, name_key, scenes_of, slides_for
+from histobridge.slides.discovery import scenes_of
 from histobridge.slides.info import SlideInfo
 from histobridge.slides.kinds import UNREAD_SUFFIXES
+from histobridge.slides.names import SlideNames, ambiguity, shared_folders
+from histobridge.slides.pairing import slides_for
 from histobridge.support.files import StrPath, real_path, split_series, stem_of, with_series
 
 ENTRY_NUMBER = re.compile(r"\.entry-\d+$")
@@ -153,12 +154,6 @@ def file_sources(
 def _named_as_slide(file: Path) -> Path:
     stem = stem_of(file)
     return file.with_name(ENTRY_NUMBER.sub("", stem) + file.name[len(stem) :])
-
-
-def shared_folders(first: Path, second: Path) -> int:
-    """How many of the folders around two files, from the innermost, have the same names."""
-    ways = [[*map(name_key, reversed(real_path(each.parent).parts))] for each in (first, second)]
-    return len(os.path.commonprefix(ways))  # noqa: RUF071
 
 
 def of_series(source: Source, series: int) -> Source | None:

@@ -13,8 +13,8 @@ from pathlib import Path
 from urllib.parse import quote, unquote
 
 from histobridge.slides.archives import files_under
-from histobridge.slides.discovery import SlideNames, first_file, name_key
 from histobridge.slides.kinds import is_zarr
+from histobridge.slides.names import SlideNames, first_file, name_key
 from histobridge.support.files import split_series
 
 _WINDOWS = re.compile(r"[A-Za-z]:|[\\/]{2}")
