@@ -18,6 +18,7 @@ from histobridge.formats.qupath.wrappers import relink
 from histobridge.results.folder import Results
 from histobridge.results.record import PROJECT, SlideResult
 from histobridge.support.files import atomic_output, backup_path, digest, split_series, write_bytes
+from histobridge.support.in_use import remove
 
 # Left in an entry's folder until the list of images is written, so that a kill forgets nothing.
 _RETIRED = ".retired"
@@ -69,9 +70,9 @@ class ReviewProject:
         path = data_file(self.path, entry_id)
         write_bytes(path.with_name(_RETIRED), b"")
         if path.exists() and digest(path) in slide.written.values():
-            path.unlink()
+            remove(path)
         if not has_data(path):
-            path.with_name(PREDICTIONS_FILE).unlink(missing_ok=True)
+            remove(path.with_name(PREDICTIONS_FILE))
 
     def commit(self) -> None:
         """Write the list of images once, however many have changed."""

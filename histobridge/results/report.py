@@ -25,6 +25,7 @@ from histobridge.results.sclerosis import Sclerosis, Scoring, assess
 from histobridge.slides.identity import SlideLocator
 from histobridge.slides.slide import open_slide
 from histobridge.support.files import StrPath, write_bytes
+from histobridge.support.in_use import check_free
 from histobridge.support.locking import exclusive
 from histobridge.support.progress import track
 from histobridge.support.records import write_record
@@ -115,6 +116,7 @@ def write_report(
             raise InputError(
                 folder, "it holds no finished slide", "Run `histobridge segment` again"
             )
+        check_free((results.folder / REPORT_FOLDER).glob("*.*"))
         if scoring:
             results.record.scoring = results.scoring_after(scoring)
             Ledger(results).save_record()

@@ -140,7 +140,7 @@ class _Reviewer:
         if slide.name not in self.paths:
             fix = "Pass `slides` with its folder, or segment a new scan first"
             raise InputError(self.results.slide_path(slide), "this slide has moved or changed", fix)
-        return replace(slide_info(self.paths[slide.name]), mpp=slide.mpp)
+        return slide_info(self.paths[slide.name]).with_mpp(slide.mpp)
 
     def named(self, given: StrPath | Iterable[StrPath], keyword: str) -> set[str]:
         """The slides that the user means: by their names here, their files' names, or paths."""

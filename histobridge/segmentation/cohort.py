@@ -35,6 +35,7 @@ from histobridge.slides.identity import SlideLocator
 from histobridge.slides.info import check_given_mpp
 from histobridge.slides.slide import with_given_mpp
 from histobridge.support.files import StrPath, real_path, stem_of
+from histobridge.support.in_use import check_free
 from histobridge.support.locking import exclusive
 from histobridge.support.parallel import each_slide
 from histobridge.support.progress import track
@@ -224,10 +225,22 @@ class _Run:
                     self._targets[place] = open_target(place, slides, self.path_map)
                 self._targets[place].check(task.info)
                 planner.check_unclaimed(task, self._targets[place].saved(task.info))
+        self._check_free(tasks)
         return tasks
 
+    def _check_free(self, tasks: list[Task]) -> None:
+        """A file in use stops the command now, and not after some slides."""
+        replaced = [old for task in tasks for old in task.replaces]
+        self.ledger.check_free(self.ledger.results.finished if self.planner.restarts else replaced)
+        check_free(
+            self._targets[place].saved(task.info).file
+            for task in tasks
+            for place in task.targets
+            if task.is_new or all(each.way != "into" for each in task.slide.handovers)
+        )
+
     def _tiles(self, task: Task) -> Path:
-        return self.ledger.results.folder.absolute() / _UNFINISHED / task.slide.fingerprint
+        return self.ledger.results.folder.absolute() / _UNFINISHED / task.slide.fingerprint[:16]
 
     def _record(self, task: Task, found: Segmentation | FileError | None) -> None:
         ledger, slide = self.ledger, task.slide

@@ -145,7 +145,7 @@ class Planner:
             return self._checked(
                 Task(known, info, region, missing_exports(ledger, known, self._exports), False)
             )
-        name = replaces[0].name if replaces else unique_name(path, own, self._taken)
+        name = replaces[0].name if replaces else unique_name(path, own, self._taken, self._folder)
         self._taken.add(name_key(name))
         slide = SlideResult(
             name=name,

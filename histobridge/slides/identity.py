@@ -19,11 +19,10 @@ from histobridge.support.files import (
     split_series,
     stem_of,
 )
+from histobridge.support.windows import usable_stem
 
 _WHOLE_FINGERPRINT_BYTES = 64 << 20
 _CHUNK_NAME, _CHUNKS_SAMPLED = re.compile(r"(c\.)?[\d.]+"), 64
-# File systems allow 255, and our suffixes and backups need the rest.
-_LONGEST_NAME_BYTES = 200
 
 
 def fingerprint(path: Path) -> str:
@@ -92,8 +91,9 @@ class SlideLocator:
         return self._fingerprints.get(path)
 
 
-def unique_name(slide: Path, fingerprint: str, taken: Container[str]) -> str:
+def unique_name(slide: Path, fingerprint: str, taken: Container[str], folder: Path) -> str:
     """The stem for a slide's outputs. `taken` holds the `name_key` of each name in use."""
     stem = stem_of(slide)
-    short = stem.encode(errors="replace")[:_LONGEST_NAME_BYTES].decode(errors="ignore")
-    return stem if short == stem and name_key(stem) not in taken else f"{short}-{fingerprint[:8]}"
+    if usable_stem(stem, folder) == stem and name_key(stem) not in taken:
+        return stem
+    return f"{usable_stem(stem, folder, spare=9)}-{fingerprint[:8]}"

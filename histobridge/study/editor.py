@@ -39,6 +39,7 @@ from histobridge.support.files import (
     set_aside,
     sweep_partial_files,
 )
+from histobridge.support.in_use import check_free, remove
 from histobridge.support.locking import exclusive
 from histobridge.support.parallel import each_slide
 from histobridge.support.progress import track
@@ -149,7 +150,8 @@ class StudyEditor:
         if known:
             return structs.replace(known, patient=patient, mpp=size.mpp, mpp_source=size.source)
         is_heir = old and old.fingerprint in self._replaced
-        name = old.name if old and is_heir else unique_name(slide.path, fingerprint, self._taken)
+        own = unique_name(slide.path, fingerprint, self._taken, self.study.folder)
+        name = old.name if old and is_heir else own
         self._taken.add(name_key(name))
         is_held_out = old.split != "train" if old else class_key(patient or "") in self._held_out
         return StudySlide(
@@ -216,6 +218,14 @@ class StudyEditor:
     def write(self, scheduler: str | None = None, *, may_hold_out: bool = False) -> None:
         """Write the files of every update. With `may_hold_out`, new slides may be validation."""
         before, updates = {entry.name for entry in self.study.slides}, list(self._updates.values())
+        # The updated slides' files, and those of the slides that leave.
+        leaving = [
+            each
+            for each in self.study.slides
+            if each.fingerprint in self._replaced or each.fingerprint not in self._entries
+        ]
+        changed = self.study.with_slides([*leaving, *(each.entry for each in updates)])
+        check_free([self.study.folder / MANIFEST, *_files(changed)])
         self.add_classes(  # a class may have gone with the objects that a review replaced
             read_annotations(path)
             for update in updates
@@ -282,7 +292,7 @@ def editing(
         write_record(folder / MANIFEST, study.manifest)
         after = _files(study)
         for path in before.keys() - after.keys():
-            set_aside(path) if before[path] else path.unlink(missing_ok=True)
+            set_aside(path) if before[path] else remove(path)
     for error in result.failed:
         log.error("%s", error)
 

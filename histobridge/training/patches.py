@@ -184,7 +184,7 @@ class Sampler:
         row = rng.integers(len(pool.points))
         layers = self._layers(int(pool.parts[row]))
         grid, patch = layers[0].image.grid, layers[0].size
-        centre = pool.points[row] / grid.downsample + rng.uniform(-0.3, 0.3, 2) * patch
+        centre = pool.points[row] / grid.scale + rng.uniform(-0.3, 0.3, 2) * patch
         size = np.array([grid.width, grid.height])
         inset = np.minimum(size, 0.8 * patch) / 2
         # The centre is a pixel corner of the coarsest layer, and so of all of them.

@@ -252,7 +252,7 @@ def _sample_pixels(
     tiles = [
         (labels, experts, tile)
         for labels, experts, region in held_out
-        for tile in Window.around(*np.divide(region.bounds, labels.grid.downsample)).tiles(_TILE)
+        for tile in Window.around(*np.divide(region.bounds, labels.grid.scale * 2)).tiles(_TILE)
         if region.intersects(labels.grid.box(tile))
     ]
     chosen = rng.permutation(len(tiles))[:_MOST_TILES]

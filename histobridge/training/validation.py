@@ -108,8 +108,9 @@ class Validator:
             places = np.concatenate([part.known_tissue, part.labels.objects.geometries])
             bounds = shapely.total_bounds(places)
             with self.reader.study.open_slide(part.slide) as slide:
-                grid = slide.grid().coarser(max((bounds[2:] - bounds[:2]).max() / _OVERLAY_SIDE, 1))
-                window = Window.around(*bounds / grid.downsample)
+                grid = slide.grid(slide.mpp)
+                grid = grid.coarser(max((bounds[2:] - bounds[:2]).max() / _OVERLAY_SIDE, 1))
+                window = Window.around(*bounds / (grid.scale * 2))
                 image = np.array(slide.view(grid).read(window))
             draw_outlines(image, grid, window, part.labels.objects.geometries, _TRUTH_COLOR, 2)
             scored = found[shapely.intersects(part.labels.region, found.geometries)]

@@ -9,6 +9,7 @@ from histobridge.slides.discovery import find_slides
 from histobridge.slides.identity import fingerprint
 from histobridge.slides.pairing import pair_files
 from histobridge.slides.readers import list_images
+from histobridge.slides.slide import slide_info
 from tests.helpers import annotate, disc, one_line_error, snapshot
 from tests.slides.pictures import read_whole, squares, stained
 
@@ -47,7 +48,7 @@ def test_each_scene_is_a_slide_with_its_own_size(segmented, scan, tmp_path):
 
 def test_the_overview_of_a_real_file_is_no_scene(faults):
     """B1"""
-    scenes = [open_slide(each) for each in find_slides(faults / "slides/overview_first.ome.tif")]
+    scenes = [slide_info(each) for each in find_slides(faults / "slides/overview_first.ome.tif")]
     assert [(each.width, each.mpp) for each in scenes] == [(1024, 0.5), (900, 0.5)]
 
 
@@ -104,6 +105,6 @@ def test_the_files_of_a_set_do_not_repeat_each_others_scenes(tmp_path):
     for number in (1, 2):
         xml = f'<OME UUID="urn:uuid:{number}">{image.format(1)}{image.format(2)}</OME>'
         tifffile.imwrite(tmp_path / f"{number}.ome.tif", squares(), description=xml, metadata=None)
-    assert [open_slide(each).mpp for each in find_slides(tmp_path)] == [1, 2]
+    assert [slide_info(each).mpp for each in find_slides(tmp_path)] == [1, 2]
     (tmp_path / "1.ome.tif").unlink()
-    assert [open_slide(each).mpp for each in find_slides(tmp_path)] == [2]
+    assert [slide_info(each).mpp for each in find_slides(tmp_path)] == [2]

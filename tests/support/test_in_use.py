@@ -11,7 +11,7 @@ import histobridge
 from histobridge.segmentation.slide import Worker
 from histobridge.support.tables import read_table
 from tests.helpers import annotate, disc, one_line_error, snapshot, write_color_model
-from tests.results.cohort import FIX, FIXED, A, Cohort, scan
+from tests.results.cohort import FIX, A, Cohort, scan
 from tests.support.holding import held, read_only_as_in_windows, refusing
 
 
@@ -45,13 +45,36 @@ def test_segment_changes_nothing_while_a_table_is_open(cohort, name, flags):
 
 
 @pytest.mark.parametrize("flags", [[], ["--min-area", "5"]])
-def test_force_keeps_a_slide_whose_xml_is_open(cohort, flags):
+def test_force_changes_nothing_while_an_xml_is_open(cohort, flags):
     """E6"""
-    cohort.correct(name="a", **FIX)
-    with held(cohort.results / "a.xml"):
-        assert "a.xml: it is open" in cohort.segment("--force", *flags, status=1).err
+    cohort.correct(name="b", delete=A[:1])
+    file = cohort.results / "b.xml"
+    refused(cohort, file, lambda: cohort.segment("--force", *flags, status=1))
+    with held(file):
         cohort.review()  # which only reads it
-    assert rows(cohort) == {"a": 6, "b": 6} and cohort.counted() == FIXED
+    assert rows(cohort) == {"a": 6, "b": 5}
+
+
+@pytest.mark.parametrize(
+    ("name", "command"),
+    [
+        ("slides/b.xml", "segment slides --model MODEL --out new --into slides"),
+        ("study/previews/b.jpg", "import-xml slides --out study --force"),
+        ("project/conversion.csv", "convert slides project/project.qpproj --force"),
+        ("results/report/slide-b.html", "report results --min-glomeruli 3 --sclerotic Red"),
+    ],
+)
+def test_a_file_that_comes_late_in_the_work_is_looked_at_first(cohort, monkeypatch, name, command):
+    """E6"""
+    monkeypatch.chdir(cohort.home)
+    for slide in (cohort.a, cohort.b):
+        annotate(slide.with_suffix(".xml"), ("Red", disc(200, 90, 15)))
+    histobridge.import_xml("slides", "study")
+    histobridge.convert("slides", "project/project.qpproj")
+    for slide in (cohort.a, cohort.b):
+        annotate(slide.with_suffix(".xml"), ("Red", disc(300, 90, 15)))
+    words = [cohort.model if word == "MODEL" else word for word in command.split()]
+    refused(cohort, cohort.home / name, lambda: cohort.cli(*words))
 
 
 def test_an_open_file_that_stays_as_it_is_stops_nothing(cohort):

@@ -83,6 +83,17 @@ def test_a_long_name_fits_wherever_its_longest_file_does(cli, color_model, tmp_p
     assert max(len(str(path)) for path in made) <= 259
 
 
+def test_a_name_is_shortened_to_fit_its_folder(cli, color_model, tmp_path):
+    """E7"""
+    cohort = Cohort(tmp_path, color_model, cli)
+    cohort.a.rename(cohort.slides / f"{TCGA}.tif")
+    cohort.results = folder_of_length(tmp_path, 190)
+    cohort.segment()
+    cohort.review("--accept", TCGA)
+    (corrected,) = cohort.results.glob("corrected/*")
+    assert corrected.name.startswith(TCGA[:23]) and len(f"{corrected}.backup-10") <= 259
+
+
 def test_a_path_that_cannot_fit_gets_a_clear_line(cli, color_model, tmp_path):
     """E7"""
     cohort = Cohort(tmp_path, color_model, cli)

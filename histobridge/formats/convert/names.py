@@ -8,6 +8,7 @@ from pathlib import Path
 from histobridge.formats.convert.sources import ENTRY_NUMBER, NOT_IN_FILE_NAMES, Source, shown_path
 from histobridge.slides.names import SlideNames, name_key
 from histobridge.support.files import real_path, stem_of
+from histobridge.support.windows import allowed_stem
 
 
 def output_files(sources: Sequence[Source], target: Path, to: str | None) -> dict[Source, Path]:
@@ -50,6 +51,7 @@ def _stems(sources: list[Source]) -> Iterator[str]:
             spellings = (stem_of(fitting[0]), fitting[0].name)
             own = [name for name in spellings if len(names.fitting(name)) == 1]
             stem = NOT_IN_FILE_NAMES.sub("_", own[0] if own else spellings[0] + entry_number)
+        stem = allowed_stem(stem)
         while name_key(stem) in taken:
             stem += entry_number
         taken.add(name_key(stem))
