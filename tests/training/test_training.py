@@ -3,6 +3,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 import shapely
+import tifffile
 import torch
 
 import histobridge
@@ -265,3 +266,21 @@ def test_a_class_that_looks_like_glass_is_not_skipped_as_glass(small, tmp_path):
     import_xml(slide, tmp_path / "study")
     model = train(tmp_path / "study", tmp_path / "model", steps=1, **small)
     assert histobridge.segment(slide, model, tmp_path / "out").results.record.settings.keep_glass
+
+
+def test_a_scene_with_oblong_pixels_is_learned_in_its_true_shape(small, tmp_path):
+    """B4"""
+    objects = lattice(14, 60)
+    square = painted(900, 300, *((shape, RED) for _, shape in objects), ground=TISSUE)
+    with tifffile.TiffWriter(scan := tmp_path / "scan.ome.tif") as tiff:
+        for pixels, height in ((square, 1), (square[1::3], 3)):
+            tiff.write(pixels, metadata={"PhysicalSizeX": 1, "PhysicalSizeY": height})
+    flat = [(name, shapely.transform(shape, lambda xy: xy / (1, 3))) for name, shape in objects]
+    annotate(tmp_path / "scan.series-1.xml", *flat)
+    study = import_xml(scan, tmp_path / "study").study
+    model = train(study, tmp_path / "model", steps=200, **small)
+    results = histobridge.segment(scan, model, tmp_path / "results", report=False).results
+    for name in ("scan.series-0", "scan.series-1"):
+        areas = results.predictions(name).measurements["Area µm^2"]
+        assert len(areas) == len(objects)
+        assert np.median(areas) == pytest.approx(np.pi * 14**2, rel=0.1)
