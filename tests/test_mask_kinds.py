@@ -346,3 +346,26 @@ def test_a_mask_of_oblong_pixels_states_each_side(tmp_path, mpp, sides):
     for objects in (found, histobridge.read_annotations(tmp_path / "a.geojson")):
         assert shapely.bounds(objects.geometries[0]) == pytest.approx((20, 10, 60, 30), abs=1e-4)
         assert shapely.bounds(objects.geometries[1])[1::2] == pytest.approx((90, 101), abs=1e-4)
+
+
+def test_a_palette_that_ends_in_its_white_background_loses_no_class(tmp_path):
+    """C6"""
+    mask = save(tmp_path / "a.png", (LABELS + 2) % 3, [RED, GREEN, WHITE])
+    assert areas(vectorize(mask)) == {"#FF0000": 1600, "#00C800": 600}
+
+
+@pytest.mark.parametrize("suffix", [".jpg", ".png"])
+def test_tiles_take_the_tiff_masks_beside_them(tmp_path, suffix):
+    """C6"""
+    rng, tiles = np.random.default_rng(0), tmp_path / "tiles"
+    for name in "abc":
+        save(tiles / f"{name}{suffix}", rng.integers(90, 200, (*LABELS.shape, 3), np.uint8))
+    save_channels(tiles / "a.ome.tif", ONE_HOT[1:] * 255, "1", "2")
+    save(tiles / "b.tif", LABELS)
+    save(tiles / "c.tif", rng.integers(90, 200, (*LABELS.shape, 3), np.uint8))  # no mask
+    save(tiles / "c_mask.png", LABELS)
+    result = import_masks(tiles, tiles, tmp_path / "study", slide_mpp=1)
+    found = {Path(slide.path).name for slide in result.study.slides}
+    assert found == {f"a{suffix}", f"b{suffix}", "c.tif"}
+    for file in (tmp_path / "study/annotations").glob("*.geojson"):
+        assert areas(histobridge.read_annotations(file)).items() >= {("1", 1600), ("2", 600)}

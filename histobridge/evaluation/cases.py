@@ -1,15 +1,17 @@
 """Reading each pair into the pixels of one slide."""
 
 import logging
-from collections.abc import Iterator
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import shapely
 
 from histobridge.annotations import Annotations
+from histobridge.classes import unnamed_layer_class
 from histobridge.errors import InputError
 from histobridge.evaluation.pairs import Pair, Pairing
 from histobridge.evaluation.sides import Side, read_entries
@@ -18,18 +20,19 @@ from histobridge.formats.frames import as_slide_info
 from histobridge.formats.geojson.reading import stated_origin
 from histobridge.formats.qupath.images import UNPLACED
 from histobridge.formats.table import as_annotations
-from histobridge.masks.files import MaskFile, on_slide, trace_mask
+from histobridge.masks.files import MaskFile, on_slide, palettes_disagree, trace_mask
 from histobridge.masks.labels import RegionSource, on_one_plane
 from histobridge.masks.naming import LabelNames
-from histobridge.masks.pixels import palettes_disagree
 from histobridge.slides.info import SlideInfo
-from histobridge.slides.kinds import UNREAD_SUFFIXES
-from histobridge.support.arrays import Array
+from histobridge.slides.kinds import UNREAD_SUFFIXES, has_suffix
 from histobridge.support.files import StrPath, require_file
 from histobridge.support.progress import track
 
 # Ten times the longest side of the largest scans.
 MAX_COORDINATE = 5_000_000
+
+# The objects, and the part of the slide that was shown, unless that is all of it.
+_Read = tuple[Annotations, shapely.Geometry | None]
 
 log = logging.getLogger(__name__)
 
@@ -77,6 +80,14 @@ class Reader:
             log.error("%s", failure)
         return cases
 
+    def _classed(self, read: Callable[[str], _Read], side: Side, pair: Pair) -> _Read:
+        """A model's output has its classes. A second person keeps them where the first does."""
+        found = read(self.class_from if side is pair.truth else "auto")
+        if side is not pair.truth and self.class_from != "auto" and _lacks_classes(found[0]):
+            with suppress(InputError):  # it has no such property
+                return read(self.class_from)
+        return found
+
     def _read(self, pair: Pair, regions: RegionSource) -> Case | None:
         both = dict(enumerate([pair.predicted, pair.truth]))
         objects = {index: side.objects() for index, side in both.items() if side.objects}
@@ -105,9 +116,8 @@ class Reader:
         # The reference is often XML, which needs the most memory to read, so it goes first.
         for index in sorted(both.keys() - sides.keys(), reverse=True):
             given, side = objects.get(index), both[index]
-            class_from = self.class_from if side is pair.truth else "auto"
             if side.entries:
-                read, view = read_entries(side.entries, slide, class_from)
+                read, view = self._classed(partial(read_entries, side.entries, slide), side, pair)
                 _check_placed(read, pair)
                 if side is pair.truth and not len(read):
                     log.warning("%s is not scored, since it has no objects in the project.", side)
@@ -115,7 +125,7 @@ class Reader:
                 views += filter(None, [view])
                 project_mpp = project_mpp or side.entries[0].mpp
             else:
-                read = as_annotations(side.path if given is None else given, frame, class_from)
+                read, _ = self._classed(partial(_read_file, side, given, frame), side, pair)
             for note in read.notes:
                 log.warning("%s: %s", side, note)
             read = on_one_plane(read, side.path, self.plane)
@@ -126,16 +136,22 @@ class Reader:
         return Case(pair.name, files, [sides[0], sides[1]], slide, roi, views, project_mpp)
 
 
+def _read_file(
+    side: Side, given: Annotations | None, frame: SlideInfo | None, class_from: str
+) -> _Read:
+    return as_annotations(side.path if given is None else given, frame, class_from), None
+
+
 def colors_are_classes(pairs: list[Pair]) -> bool:
     """A mask's numbers mean nothing if each file of its side has a palette of its own."""
-
-    def palettes(sides: tuple[Side, ...]) -> Iterator[Array | None]:
-        for side in (each for each in sides if each.is_mask):
-            with suppress(InputError), MaskFile(side.path) as mask:  # reading it names the cause
-                yield mask.palette
-
     both = zip(*((pair.predicted, pair.truth) for pair in pairs), strict=True)
-    return len(pairs) > 1 and any(palettes_disagree(list(palettes(sides))) for sides in both)
+    masks = ([side.path for side in sides if side.is_mask] for sides in both)
+    return len(pairs) > 1 and any(map(palettes_disagree, masks))
+
+
+def _lacks_classes(objects: Annotations) -> bool:
+    pairs = zip(objects.classes, objects.layers, strict=True)
+    return all(name in ("", unnamed_layer_class(layer)) for name, layer in pairs)
 
 
 def _check_placed(objects: Annotations, pair: Pair) -> None:
@@ -163,7 +179,7 @@ def _slide_of(pair: Pair) -> SlideInfo | None:
 
 def _is_unread(slide: object) -> bool:
     """Annotations of such a slide are scored without it."""
-    return isinstance(slide, Path) and slide.name.lower().endswith(UNREAD_SUFFIXES)
+    return isinstance(slide, Path) and has_suffix(slide, UNREAD_SUFFIXES)
 
 
 def _stated_frame(files: list[Path]) -> SlideInfo | None:

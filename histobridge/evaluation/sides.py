@@ -18,7 +18,7 @@ from histobridge.formats.table import SUFFIXES, annotation_files
 from histobridge.results.folder import CORRECTED_FOLDER, RECORD, open_results
 from histobridge.slides.discovery import masks_in
 from histobridge.slides.info import SlideInfo
-from histobridge.slides.kinds import MASK_SUFFIXES, PICTURE_SUFFIXES, is_zarr
+from histobridge.slides.kinds import MAY_BE_MASKS, has_suffix, is_zarr
 from histobridge.slides.mask_names import image_stem, is_mask_name, mask_stem
 from histobridge.slides.names import name_key
 from histobridge.slides.pairing import slides_for
@@ -48,7 +48,7 @@ class Side:
 
     @property
     def is_mask(self) -> bool:
-        return self.path.suffix.lower() in (*MASK_SUFFIXES, *PICTURE_SUFFIXES, ".gif")
+        return has_suffix(self.path, MAY_BE_MASKS)
 
     @property
     def is_file(self) -> bool:

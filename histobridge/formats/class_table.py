@@ -1,7 +1,7 @@
 """Unnamed layers: the table that gives them classes, and noticing when slides disagree."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from itertools import chain
 from pathlib import Path
@@ -9,17 +9,41 @@ from pathlib import Path
 import numpy as np
 
 from histobridge.annotations import PALETTE, Annotations, Color
-from histobridge.classes import class_key, hex_color, merge_spellings, unnamed_layer_class, unpacked
+from histobridge.classes import (
+    class_key,
+    hex_color,
+    merge_spellings,
+    rename_classes,
+    unnamed_layer_class,
+    unpacked,
+)
 from histobridge.errors import InputError
 from histobridge.formats.parsing import html_color
 from histobridge.roles import IGNORE_CLASS
-from histobridge.slides.names import RowNames
-from histobridge.support.tables import read_table
+from histobridge.slides.names import RowNames, name_key
+from histobridge.support.files import atomic_output
+from histobridge.support.tables import read_table, write_table
 
-HEADER = ("slide", "layer", "colour", "count", "class")
+_HEADER = ("slide", "layer", "colour", "count", "class")
 
 
-def layer_rows(
+def write_class_table(
+    table: Path,
+    slides: Iterable[tuple[Path, Annotations]],
+    among: Iterable[Path],
+    renames: Mapping[str, str],
+) -> None:
+    """A slide is called by its path if it has a namesake `among` those of the command."""
+    uses = Counter(name_key(path.name) for path in set(among))
+    rows: list[tuple[object, ...]] = []
+    for path, drawn in slides:
+        name = path.name if uses[name_key(path.name)] == 1 else path.as_posix()
+        rows += _layer_rows(name, drawn, rename_classes(drawn, renames))
+    with atomic_output(table, backup=True) as partial:
+        write_table(partial, _HEADER, rows)
+
+
+def _layer_rows(
     slide: str, drawn: Annotations, renamed: Annotations
 ) -> Iterator[tuple[object, ...]]:
     """A row for each layer with areas. `renamed` has the same objects after `renames`."""

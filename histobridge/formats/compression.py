@@ -15,8 +15,18 @@ from histobridge.support.text import MAX_FILE_BYTES
 MAX_RATIO = 300  # indented GeoJSON shrinks about 40 times, and a bomb 1,000 times
 MAX_MEMBERS = 1000
 
+SEQUENCE_SUFFIXES = (".ndjson", ".geojsonl", ".geojsons", ".jsonl")
+
 _GZIP, _ZIP = b"\x1f\x8b", (b"PK\x03\x04", b"PK\x05\x06")
-_MEMBER_SUFFIXES = (".geojson", ".json", ".qpdata", ".xml", ".annotations", ".ndpa", ".ndjson")
+_MEMBER_SUFFIXES = (
+    ".geojson",
+    ".json",
+    ".qpdata",
+    ".xml",
+    ".annotations",
+    ".ndpa",
+    *SEQUENCE_SUFFIXES,
+)
 _ANY_RATIO_BYTES = 64 << 20
 _START_BYTES = 1 << 16
 _BYTE_ORDER_MARKS = b"\xef\xbb\xbf\xfe\xff"

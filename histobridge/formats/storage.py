@@ -62,12 +62,9 @@ def for_qupath(
 
 
 def _storable(annotations: Annotations, slide: SlideInfo | None, *, float32: bool) -> Annotations:
-    geometries, nuclei = _rounded(annotations.geometries), _rounded(annotations.nuclei)
-    moved = 0
-    if float32:
-        geometries, moved = _valid_in_float32(geometries)
-        nuclei, moved_nuclei = _valid_in_float32(nuclei)
-        moved += moved_nuclei
+    geometries, moved = _on_grid(annotations.geometries, float32)
+    nuclei, moved_nuclei = _on_grid(annotations.nuclei, float32)
+    moved += moved_nuclei
     vanished = shapely.is_missing(geometries)
     events = {
         "Moved the vertices of {} by under 0.2 px, to fit QuPath's precision.": moved,
@@ -82,6 +79,12 @@ def _storable(annotations: Annotations, slide: SlideInfo | None, *, float32: boo
     )
     result = result[~vanished] if vanished.any() else result
     return replace(result, shapes=_true_shapes(result))
+
+
+def _on_grid(geometries: Geometries, float32: bool) -> tuple[Geometries, int]:
+    if shapely.is_missing(geometries).all():
+        return geometries.copy(), 0
+    return _valid_in_float32(_rounded(geometries)) if float32 else (_rounded(geometries), 0)
 
 
 def _rounded(geometries: Geometries) -> Geometries:
@@ -123,7 +126,7 @@ def _valid_in_float32(geometries: Geometries) -> tuple[Geometries, int]:
         batch = geometries[rows]
         broken = _broken_by_float32(batch)
         originals = batch[broken]
-        for grid in _GRIDS:
+        for grid in _GRIDS if len(broken) else ():
             batch[broken] = _plain(_snapped(originals, grid))
             moved += len(broken) if grid == _GRIDS[1] else 0
             still = _broken_by_float32(batch[broken])

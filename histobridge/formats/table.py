@@ -13,7 +13,12 @@ from histobridge.errors import InputError, UsageError
 from histobridge.formats.aperio.reading import read_aperio_file
 from histobridge.formats.aperio.writing import write_aperio
 from histobridge.formats.asap import read_asap
-from histobridge.formats.compression import is_compressed, start_of, unpacked_files
+from histobridge.formats.compression import (
+    SEQUENCE_SUFFIXES,
+    is_compressed,
+    start_of,
+    unpacked_files,
+)
 from histobridge.formats.frames import Offset, as_slide_info, noting_strays
 from histobridge.formats.geojson.other_json import is_geojson, json_kind
 from histobridge.formats.geojson.reading import read_geojson
@@ -30,7 +35,7 @@ from histobridge.support.files import StrPath, atomic_output, require_file, stem
 
 # What may precede the root element: the declaration, comments and a DOCTYPE.
 _XML_PROLOG = rb"(?s)(?:<!--.*?-->|<[?!]|[^<])*+"
-_OWN_RECORDS = ("run.json", "study.json", "model.json")
+OWN_RECORDS = ("run.json", "study.json", "model.json")
 
 Writer = Callable[[Iterable[Annotations], Output], Iterator[bytes]]
 """Makes a file's contents in pieces."""
@@ -56,12 +61,12 @@ def _xml_root(tag: bytes) -> bytes:
     return _XML_PROLOG + rb"<%b[\s/>]" % tag
 
 
+_COMPRESSED = (".gz", ".zip")
 _APERIO, _JSON = _xml_root(b"Annotations"), rb"\s*[{\[]"
-_SEQUENCES, _COMPRESSED = (".ndjson", ".geojsonl", ".geojsons"), (".gz", ".zip")
 FORMATS = (
     Format("Aperio XML", (".xml",), _APERIO, "ImageScope", read_aperio_file, write_aperio),
     Format("GeoJSON", (".geojson", ".json"), _JSON, "QuPath", read_geojson, write_geojson),
-    Format("GeoJSON sequence", _SEQUENCES, b"\x1e", "QuPath", read_geojson),
+    Format("GeoJSON sequence", SEQUENCE_SUFFIXES, b"\x1e", "QuPath", read_geojson),
     Format("QuPath data file", (".qpdata",), MAGIC.replace(b"\0", b""), "QuPath", read_qpdata_file),
     # It starts like Aperio's XML. The reader that they share tells them apart by their regions.
     Format("HALO XML", (".annotations",), _APERIO, "image", read_aperio_file),
@@ -70,15 +75,7 @@ FORMATS = (
 )
 SUFFIXES = (*dict.fromkeys(suffix for each in FORMATS for suffix in each.suffixes), *_COMPRESSED)
 """Of every annotation file. Where a slide has several files, the earlier suffix wins."""
-QUPATH_SUFFIXES = (
-    ".geojson",
-    ".qpdata",
-    ".json",
-    ".ndjson",
-    ".geojsonl",
-    ".geojsons",
-    *_COMPRESSED,
-)
+QUPATH_SUFFIXES = (".geojson", ".qpdata", ".json", *SEQUENCE_SUFFIXES, *_COMPRESSED)
 """Of the files in QuPath's frame, in the same sense."""
 WRITABLE = {suffix: each for each in FORMATS if each.write for suffix in each.suffixes}
 
@@ -193,14 +190,18 @@ def annotation_files(folder: Path) -> list[Path]:
     """The annotation files in and below the folder. Other XML, JSON and archives are named."""
     found = []
     for path in files_under(folder, SUFFIXES):
-        # A file with one of the other suffixes is meant as annotations, and must fail aloud.
-        is_common = path.suffix.lower() in (".xml", ".json", *_COMPRESSED)
-        if is_common and (kind := other_kind(path)):
-            level = logging.INFO if path.name in _OWN_RECORDS else logging.WARNING
+        if kind := foreign_kind(path):
+            level = logging.INFO if path.name in OWN_RECORDS else logging.WARNING
             log.log(level, "%s: passed over, since it is %s.", path, kind)
         else:
             found.append(path)
     return found
+
+
+def foreign_kind(path: Path) -> str | None:
+    """Why a search passes over it. Other suffixes are meant as annotations, and must fail aloud."""
+    is_common = path.suffix.lower() in (".xml", ".json", ".jsonl", *_COMPRESSED)
+    return other_kind(path) if is_common else None
 
 
 def other_kind(path: Path) -> str | None:

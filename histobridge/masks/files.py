@@ -5,8 +5,8 @@ from __future__ import annotations
 import logging
 import math
 import threading
-from collections.abc import Collection, Iterator, Mapping
-from contextlib import ExitStack
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
@@ -344,6 +344,18 @@ def trace_mask(
     """
     traced = TracedMask.of(mask, instances=instances, zero=zero, by_color=by_color)
     return traced.objects(traced.outlines.polygons(), instances=instances, background=background)
+
+
+def palettes_disagree(masks: Iterable[Path]) -> bool:
+    """True if a number has two colours, as when each file was given a palette of its own."""
+    colors: dict[int, list[int]] = {}
+    for path in masks:
+        with suppress(InputError), MaskFile(path) as mask:  # reading it names the cause
+            for number, color in enumerate([] if mask.palette is None else mask.palette.tolist()):
+                is_padding = number and not any(color)
+                if not is_padding and colors.setdefault(number, color) != color:
+                    return True
+    return False
 
 
 def on_slide(annotations: Annotations, mask: MaskFile) -> Annotations:

@@ -103,17 +103,6 @@ def label_planes(
     return [plane(_visible(image, sample))]
 
 
-def palettes_disagree(palettes: Iterable[Array | None]) -> bool:
-    """True if a number has two colours, as when each file was given a palette of its own."""
-    colors: dict[int, tuple[int, ...]] = {}
-    for palette in palettes:
-        for number, color in enumerate([] if palette is None else map(tuple, palette.tolist())):
-            is_padding = number and not any(color)
-            if not is_padding and colors.setdefault(number, color) != color:
-                return True
-    return False
-
-
 def _sample(stored: Raster) -> list[Array]:
     """The first blocks of pixels that tell how the rest are to be read."""
     flat: dict[bytes, Array] = {}
@@ -165,7 +154,9 @@ def _is_reordered(path: Path, palette: Array, painted: list[Array]) -> bool:
     """A program that shrinks pictures has made the palette, so its numbers mean nothing."""
     labels = [_labels(path, block) for block in painted]
     has_black = any((block == 0).any() for block in labels)
-    return (has_black and np.ptp(palette[0]) > 0) or _is_blended(labels, instances=False)
+    is_mostly_white = sum((block == 255).sum() - block.size / 2 for block in labels) > 0
+    starts_with_class = np.ptp(palette[0]) > 0 and (has_black or is_mostly_white)
+    return starts_with_class or _is_blended(labels, instances=False)
 
 
 def _visible(image: StoredImage, sample: list[Array]) -> Callable[[Array], Array]:

@@ -13,15 +13,22 @@ from histobridge.annotations import PALETTE, UNCLASSIFIED, Annotations
 from histobridge.classes import has_class, rename_classes
 from histobridge.errors import InputError, UsageError
 from histobridge.geometry import shared_areas, subtracted
-from histobridge.masks.files import MaskFile, on_slide, trace_mask
+from histobridge.masks.files import MaskFile, on_slide, palettes_disagree, trace_mask
 from histobridge.masks.naming import LabelNames, as_label_name
-from histobridge.masks.pixels import palettes_disagree
 from histobridge.roles import BACKGROUND_CLASS, IGNORE_CLASS, ONLY_CLASS, REGION_CLASS
-from histobridge.slides.discovery import find_slides
+from histobridge.slides.archives import files_under
+from histobridge.slides.discovery import find_slides, slides_among
 from histobridge.slides.info import SlideInfo
-from histobridge.slides.kinds import MASK_SUFFIXES
+from histobridge.slides.kinds import (
+    MASK_SUFFIXES,
+    PICTURE_SUFFIXES,
+    SLIDE_SUFFIXES,
+    TIFF_SUFFIXES,
+    has_suffix,
+)
+from histobridge.slides.mask_names import looks_like_labels
 from histobridge.slides.pairing import pair_files
-from histobridge.slides.slide import with_given_mpp
+from histobridge.slides.slide import slide_info, with_given_mpp
 from histobridge.study.editor import ImportResult
 from histobridge.study.importer import (
     ImportOptions,
@@ -30,11 +37,10 @@ from histobridge.study.importer import (
     load_sources,
     paired_sources,
 )
-from histobridge.support.arrays import Array
 from histobridge.support.files import MASK_ENDING, StrPath, real_path, stem_of
 from histobridge.support.text import sentences
 
-_SUFFIXES = (".png", MASK_ENDING, *MASK_SUFFIXES, ".gif", ".jpg", ".jpeg")
+_SUFFIXES = (".png", MASK_ENDING, *MASK_SUFFIXES, ".gif", *PICTURE_SUFFIXES)
 # Where an image has several masks, these endings tell which is which.
 _NUMBERED = ("inst", "instance", "instances", "inst_map", "instance_map")
 _CLASSIFIED = ("class", "classes", "class_map", "type", "type_map", "semantic", "mask", "labels")
@@ -72,6 +78,7 @@ def import_masks(
     if instances and instance_maps:
         raise UsageError("With `instance_maps`, `labels` holds classes: leave `instances` out.")
     images, slide_mpp = with_given_mpp(images, slide_mpp)
+    images = [each for path in images for each in _without_tiff_masks(path, Path(labels))]
     settings, result = ImportOptions.among(locals()), ImportResult.for_folder(out)
     names = LabelNames.of(renames, settings.background, settings.ignore)
     settings.renames, settings.ignore = names.renames, names.ignore
@@ -102,7 +109,7 @@ def import_masks(
     others = [path for path in numbers.values() if isinstance(path, Path)]
     sources = paired_sources(images, labels, suffixes, read, result, series, other_files=others)
     by_color = names.has_colors
-    if not (by_color or instances) and palettes_disagree(_palette(e.origin) for e in sources):
+    if not (by_color or instances) and palettes_disagree(each.origin for each in sources):
         log.warning("%s: the masks' palettes differ, so their colours are the classes.", labels)
         by_color = True
     fix = "Give masks that people made, with values above 0"
@@ -111,15 +118,33 @@ def import_masks(
     return add_to_study(loaded, settings, result)
 
 
+def _without_tiff_masks(folder: Path, labels: Path) -> list[Path]:
+    """A search takes a.jpg for the thumbnail of a.tif, but QuPath saves tiles and channels so."""
+    if not (folder.is_dir() and real_path(folder).is_relative_to(real_path(labels))):
+        return [folder]
+    files = files_under(folder, SLIDE_SUFFIXES)
+    pictures = {f.with_name(stem_of(f)): f for f in files if has_suffix(f, PICTURE_SUFFIXES)}
+    masks = {
+        file
+        for file in files
+        if has_suffix(file, TIFF_SUFFIXES)
+        and (picture := pictures.get(file.with_name(stem_of(file))))
+        and _holds_labels(file, picture)
+    }
+    return slides_among(file for file in files if file not in masks) if masks else [folder]
+
+
+def _holds_labels(file: Path, picture: Path) -> bool:
+    """A thumbnail is smaller than its slide, and a picture's pixels are no labels."""
+    with suppress(InputError), MaskFile(file) as mask:
+        if not looks_like_labels(picture) and mask.grid.width <= slide_info(picture).width:
+            return bool(mask.planes(instances=False, by_color=False))
+    return False
+
+
 def _suffixes(endings: Sequence[str]) -> list[str]:
     """In the order in which they win."""
     return [*(ending + suffix for ending in endings for suffix in MASK_SUFFIXES), *_SUFFIXES]
-
-
-def _palette(path: Path) -> Array | None:
-    with suppress(InputError), MaskFile(path) as mask:  # reading it names the cause
-        return mask.palette
-    return None
 
 
 def _name_classes(

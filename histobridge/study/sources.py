@@ -1,7 +1,7 @@
 """The importers of ImageScope's XML, and of QuPath's projects and files."""
 
 import logging
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
 from pathlib import Path
@@ -10,15 +10,14 @@ import numpy as np
 import shapely
 
 from histobridge.annotations import Annotations
-from histobridge.classes import has_class, rename_classes
+from histobridge.classes import has_class
 from histobridge.errors import FileError, InputError
 from histobridge.formats import read_annotations
 from histobridge.formats.class_table import (
-    HEADER,
     ClassTable,
     check_layers_agree,
-    layer_rows,
     unnamed_layers,
+    write_class_table,
 )
 from histobridge.formats.qupath import ProjectEntry, project_file, read_project
 from histobridge.formats.table import QUPATH_SUFFIXES
@@ -27,7 +26,6 @@ from histobridge.slides.archives import files_under
 from histobridge.slides.discovery import scenes_of, slides_under
 from histobridge.slides.info import SlideInfo
 from histobridge.slides.kinds import ZARR_SUFFIX
-from histobridge.slides.names import name_key
 from histobridge.slides.slide import with_given_mpp
 from histobridge.study.editor import ImportResult
 from histobridge.study.importer import (
@@ -42,12 +40,10 @@ from histobridge.study.manifest import Manifest, Study
 from histobridge.support.files import (
     StrPath,
     as_paths,
-    atomic_output,
     check_output,
     real_path,
     with_series,
 )
-from histobridge.support.tables import write_table
 
 _XML_SUFFIXES = (".xml", ".annotations", ".ndpa", ".xml.gz", ".xml.zip")
 
@@ -120,14 +116,8 @@ def write_layer_table(
     """
     table, result = check_output(table, force=force), ImportResult(Study(Path(), Manifest()))
     loaded = _load_xml(slides, annotations, class_from, ImportOptions(series=series), result)
-    uses = Counter(name_key(each.info.path.name) for each in loaded)
-    rows: list[tuple[object, ...]] = []
-    for each in loaded:
-        path, renamed = each.info.path, rename_classes(each.annotations, renames or {})
-        name = path.name if uses[name_key(path.name)] == 1 else path.as_posix()
-        rows += layer_rows(name, each.annotations, renamed)
-    with atomic_output(table, backup=True) as partial:
-        write_table(partial, HEADER, rows)
+    drawn = {each.info.path: each.annotations for each in loaded}
+    write_class_table(table, drawn.items(), drawn, renames or {})
     for error in result.failed:
         log.error("%s", error)
     return result.failed

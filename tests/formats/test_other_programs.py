@@ -2,6 +2,7 @@
 
 import json
 import math
+import zipfile
 
 import numpy as np
 import pytest
@@ -13,7 +14,7 @@ import histobridge
 from histobridge.annotations import Annotations
 from histobridge.errors import InputError
 from histobridge.formats import read_annotations
-from histobridge.formats.table import annotation_files
+from histobridge.formats.table import SUFFIXES, annotation_files
 
 PREDICTED_ID = "b21d6e00-0000-8000-8000-000000000001"
 
@@ -86,8 +87,37 @@ def test_classes_never_merge_without_a_word(read):
     (note,) = read({"area": 1.5, "zone": "Tumor"}, {"area": 2.5, "zone": "Stroma"}).notes
     assert "'zone' (Tumor, Stroma)" in note and "area" not in note
     assert "'zone' (Tumor)" in read({"zone": "Tumor"}).notes[0]
-    found = read(*({"class": "Cell", "cell_type": name} for name in "BT"))
+    found = read(*({"class": "Lymphocyte", "cell_type": name} for name in "BT"))
     assert 'class_from="cell_type"' in found.notes[-1]
+
+
+@pytest.mark.parametrize("word", ["Cell", "annotation", "nuclei"])
+def test_a_word_for_any_object_gives_way_to_the_class(read, word):
+    """C1"""
+    found = read(*({"class": word, "cell_type": name} for name in "BT"))
+    assert found.classes.tolist() == ["B", "T"] and found.metadata[0] == {"class": word}
+    assert read({"class": word, "cell_type": "B"}).classes[0] == "B"
+    assert read({"class": word}).classes[0] == word
+
+
+def test_tumor_and_stroma_without_colours_can_be_told_apart(read):
+    """C1"""
+    found = read({"cls": "Tumor"}, {"cls": "stroma"})
+    assert list(map(found.color_of, found.classes)) == [(200, 0, 0), (150, 200, 150)]
+
+
+@pytest.mark.parametrize("suffix", [each for each in SUFFIXES if each not in (".gz", ".zip")])
+def test_what_a_folder_may_hold_a_zip_may_hold_too(tmp_path, suffix):
+    """C4"""
+    with zipfile.ZipFile(tmp_path / "a.zip", "w") as archive:
+        archive.writestr(f"a{suffix}", json.dumps(feature({"label": "A"})))
+    assert read_annotations(tmp_path / "a.zip").classes.tolist() == ["A"]
+
+
+def test_lines_of_json_are_found_if_they_are_features(tmp_path):
+    (tmp_path / "a.jsonl").write_text(f"{json.dumps(feature({}))}\n" * 2)
+    (tmp_path / "log.jsonl").write_text('{"loss": 1}\n' * 2)
+    assert annotation_files(tmp_path) == [tmp_path / "a.jsonl"]
 
 
 @pytest.mark.parametrize(

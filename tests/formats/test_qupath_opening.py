@@ -12,6 +12,7 @@ import numpy as np
 import pytest
 import shapely
 import tifffile
+from PIL import Image
 
 import histobridge
 from histobridge.annotations import Annotations
@@ -311,3 +312,12 @@ def test_a_renamed_entry_gives_its_image_that_name_and_a_whole_class_list(tmp_pa
     builder = json.loads(copy.read_text())["images"][0]["serverBuilder"]
     assert builder["metadata"]["name"] == "Case 7"
     assert {"A", "Ignore*"} < {each["name"] for each in class_list(copy.parent)}
+
+
+@pytest.mark.parametrize(
+    ("name", "mode"), [("a.tif", "P"), ("a.png", "P"), ("a.jpg", "CMYK"), ("a.jpg", "RGB")]
+)
+def test_false_colours_in_qupath_are_announced(tmp_path, caplog, name, mode):
+    Image.fromarray(scan()).convert(mode).save(tmp_path / name)
+    written(tmp_path / name, tmp_path)
+    assert ("false colours" in caplog.text) == (mode != "RGB")

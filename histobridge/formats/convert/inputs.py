@@ -1,7 +1,8 @@
 """Searching the inputs for what there is to convert, and noting what is passed over."""
 
+import os
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -10,10 +11,10 @@ from histobridge.errors import InputError, UsageError
 from histobridge.formats.convert.audit import TABLE_NAME, AuditTable, made_files
 from histobridge.formats.convert.sources import Source, file_sources, of_series, project_sources
 from histobridge.formats.qupath.project import CLASSES_FILE, data_file, project_file
-from histobridge.formats.table import SUFFIXES, WRITABLE, annotation_files, other_kind
+from histobridge.formats.table import OWN_RECORDS, SUFFIXES, WRITABLE, foreign_kind, other_kind
 from histobridge.slides.archives import walk
 from histobridge.slides.discovery import find_slides, scenes_of, slides_among
-from histobridge.slides.kinds import SLIDE_SUFFIXES, is_zarr
+from histobridge.slides.kinds import SLIDE_SUFFIXES, has_suffix, is_zarr
 from histobridge.slides.pairing import slides_for
 from histobridge.support.files import (
     StrPath,
@@ -24,6 +25,9 @@ from histobridge.support.files import (
     with_series,
 )
 
+_OWN_FOLDER = "it holds results, a study or a model, and was not searched"
+_CLOSED_FOLDER = "it is a folder that cannot be read"
+UNSEARCHED = (_OWN_FOLDER, _CLOSED_FOLDER)
 _BACKUP = re.compile(r"\.backup(-\d+)?$")
 
 
@@ -94,8 +98,7 @@ class Inputs:
     def bare_slides(self) -> list[Source]:
         """The slides among the inputs that no annotations are of."""
         taken = [slide for source in self.sources for slide in source.slides]
-        known = set(map(real_path, taken))
-        bare = [slide for slide in self.slides if real_path(slide) not in known]
+        bare = _others(self.slides, taken)
         # Annotations may be named after any file of a DICOM series.
         firsts = set(slides_among(slide for slide in (*taken, *bare) if _is_dicom(slide)))
         return [Source((slide,)) for slide in bare if not _is_dicom(slide) or slide in firsts]
@@ -103,23 +106,19 @@ class Inputs:
     def passed_over(self, *, to_project: bool) -> dict[Path, str]:
         """Each file that is neither converted nor the slide of what is, with the reason."""
         slides = [split_series(slide)[0] for source in self.sources for slide in source.slides]
-        used = set(map(real_path, [*slides, *(s.file for s in self.sources if s.file)]))
+        used = [*slides, *(source.file for source in self.sources if source.file)]
         series_folders = {real_path(slide.parent) for slide in slides if _is_dicom(slide)}
         reasons = dict(self._reasons)
-        for path in (*self._seen, *self._given_slides):
-            if real_path(file := split_series(path)[0]) in used or path in reasons:
-                continue
+        files = (split_series(path)[0] for path in (*self._seen, *self._given_slides))
+        for path in _others((file for file in files if file not in reasons), used):
             if path.suffix.lower() == ".qpproj":
                 reasons[path] = "it is a QuPath project, which is converted only if it is an input"
             elif not is_slide(path):
-                reasons[file] = _other_kind(file)
+                reasons[path] = _other_kind(path)
             elif not (_is_dicom(path) and real_path(path.parent) in series_folders):
                 thumbnail = "it is a thumbnail, a mask or another form of a slide"
-                reasons[file] = thumbnail if to_project else "it has no annotation file"
+                reasons[path] = thumbnail if to_project else "it has no annotation file"
         return reasons
-
-    def pass_over(self, source: Source, reason: str) -> None:
-        self._reasons[source.path or source.slides[0]] = reason
 
     def _project_at(self, path: Path) -> Path | None:
         """A folder of slides stays one when the project that they go into lies in it."""
@@ -134,7 +133,9 @@ class Inputs:
         seen = list(walk(folder))
         others = (p for p in seen if p.name != TABLE_NAME and not _BACKUP.search(p.name))
         self._seen += [path for path in others if not self._is_project_data(path)]
-        for file in (*annotation_files(folder), *_beside_scans(seen)):
+        self._reasons |= dict(_unsearched(folder, set(seen)))
+        found = [path for path in seen if has_suffix(path, SUFFIXES) and not foreign_kind(path)]
+        for file in (*found, *_beside_scans(seen)):
             if self._is_project_data(file):
                 continue
             if self._is_output(file, folder):
@@ -144,10 +145,10 @@ class Inputs:
         made: dict[Path, Path] = {}
         for table in (path for path in seen if path.name == TABLE_NAME):
             made |= made_files(table)
-        found = {real_path(file): file for file in self._files} if made else {}
+        files = {real_path(file): file for file in self._files} if made else {}
         for output, source in made.items():
-            if source in found and output in found:
-                file = found[output]
+            if source in files and output in files:
+                file = files[output]
                 self._reasons[file] = "an earlier conversion made it from another input"
                 del self._files[file]
 
@@ -193,10 +194,30 @@ class Inputs:
         chosen = {source: of_series(source, series) for source in self.sources}
         self.sources = list(filter(None, chosen.values()))
         for source in (source for source, kept in chosen.items() if not kept):
-            self.pass_over(source, "it is of another series")
+            self._reasons[source.path or source.slides[0]] = "it is of another series"
         if chosen and not self.sources:
             cause = f"it is not of series {series}"
             raise InputError(str(next(iter(chosen))), cause, "Leave out `series`")
+
+
+def _others(paths: Iterable[Path], known: list[Path]) -> list[Path]:
+    """Those that are not among `known`, under any spelling. Most are spelled alike."""
+    spelled = set(known)
+    rest = [path for path in paths if path not in spelled]
+    real = set(map(real_path, known)) if rest else set()
+    return [path for path in rest if real_path(path) not in real]
+
+
+def _unsearched(folder: Path, seen: set[Path]) -> Iterator[tuple[Path, str]]:
+    """The folders that a search has left out though they may hold annotations, with the reason."""
+    errors: list[OSError] = []
+    for place, folders, files in os.walk(folder, onerror=errors.append):
+        if any(name in files and Path(place, name) not in seen for name in OWN_RECORDS):
+            yield Path(place), _OWN_FOLDER
+            folders.clear()
+        folders[:] = [n for n in folders if not n.startswith(".") and Path(place, n) not in seen]
+    for error in errors:
+        yield Path(error.filename), _CLOSED_FOLDER
 
 
 def _beside_scans(seen: list[Path]) -> list[Path]:
@@ -215,8 +236,7 @@ def _other_kind(file: Path) -> str:
 
 
 def is_slide(path: Path) -> bool:
-    file = split_series(path)[0]
-    return file.name.lower().endswith(SLIDE_SUFFIXES) or is_zarr(file)
+    return has_suffix(path, SLIDE_SUFFIXES) or is_zarr(split_series(path)[0])
 
 
 def _is_dicom(path: Path) -> bool:

@@ -1,16 +1,13 @@
 """Giving ImageScope's unnamed layers their classes, as `import_xml` does."""
 
-from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
 from histobridge.annotations import Annotations, Color
-from histobridge.classes import rename_classes
 from histobridge.errors import InputError
-from histobridge.formats.class_table import check_layers_agree, layer_rows, unnamed_layers
+from histobridge.formats.class_table import check_layers_agree, unnamed_layers, write_class_table
 from histobridge.formats.convert.sources import Source
-from histobridge.slides.names import name_key
 from histobridge.support.progress import track
 
 
@@ -48,14 +45,12 @@ def check_layers(
         check_layers_agree({**earlier, **read}, renames, "dry_run")
 
 
-def table_rows(
-    sources: Sequence[Source], class_from: str, renames: Mapping[str, str]
-) -> Iterator[tuple[object, ...]]:
-    uses = Counter(name_key(path.name) for path in set(map(row_path, sources)))
-    for source, drawn in _read(filter(has_layers, sources), class_from):
-        path = row_path(source)
-        name = path.name if uses[name_key(path.name)] == 1 else path.as_posix()
-        yield from layer_rows(name, drawn, rename_classes(drawn, renames))
+def write_layers(
+    table: Path, sources: Sequence[Source], class_from: str, renames: Mapping[str, str]
+) -> None:
+    read = _read(filter(has_layers, sources), class_from)
+    slides = ((row_path(source), drawn) for source, drawn in read)
+    write_class_table(table, slides, map(row_path, sources), renames)
 
 
 def _read(sources: Iterable[Source], class_from: str) -> Iterator[tuple[Source, Annotations]]:

@@ -1,7 +1,6 @@
 """The function `convert`: from its inputs and options to files or a project, and their table."""
 
 import logging
-from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -9,12 +8,12 @@ from pathlib import Path
 from histobridge.annotations import Annotations
 from histobridge.classes import check_class_source
 from histobridge.errors import InputError, UsageError
-from histobridge.formats.class_table import HEADER, ClassTable
+from histobridge.formats.class_table import ClassTable
 from histobridge.formats.convert.audit import PASSED_OVER, AuditTable, ConversionRow
 from histobridge.formats.convert.converter import Conversion, Converter
 from histobridge.formats.convert.entries import Entries
-from histobridge.formats.convert.inputs import Inputs, Target, is_slide
-from histobridge.formats.convert.layers import check_layers, has_layers, row_path, table_rows
+from histobridge.formats.convert.inputs import UNSEARCHED, Inputs, Target, is_slide
+from histobridge.formats.convert.layers import check_layers, has_layers, row_path, write_layers
 from histobridge.formats.convert.names import output_files
 from histobridge.formats.convert.sources import Source
 from histobridge.formats.qupath.project import PROJECT_NAME, project_file, read_project
@@ -26,21 +25,17 @@ from histobridge.support.files import (
     LOCK_NAME,
     StrPath,
     as_paths,
-    atomic_output,
     check_output,
     files_in,
     real_path,
     require_file,
 )
 from histobridge.support.locking import exclusive
-from histobridge.support.tables import write_table
-from histobridge.support.text import counted
 
 _PROJECT = "qupath"
 # The value of `to` for each suffix of a target.
 _TARGETS = {suffix: each.suffixes[0][1:] for suffix, each in WRITABLE.items()}
 _TARGETS[Path(PROJECT_NAME).suffix] = _PROJECT
-_NAMES_SHOWN = 3
 
 log = logging.getLogger(__name__)
 
@@ -94,8 +89,7 @@ def convert(
     renames = renames or {}
     if dry_run:
         table = check_output(classes or "classes.csv", force=force, inputs=paths)
-        with atomic_output(table, backup=True) as partial:
-            write_table(partial, HEADER, table_rows(inputs.sources, class_from, renames))
+        write_layers(table, inputs.sources, class_from, renames)
         return Conversion(table=table)
     named = list(dict.fromkeys(map(row_path, filter(has_layers, inputs.sources))))
     given = ClassTable(Path(classes), named) if classes else None
@@ -159,14 +153,23 @@ def _fill_project(converter: Converter, inputs: Inputs, project: Path) -> None:
             listed = read_project(project, slides=inputs.slide_folder, path_map=path_map)
         _check_layers(converter, inputs.sources, table)
         entries = Entries(new, listed, table.checksums(project), inputs.sources, path_map)
-        converter.to_project(inputs.sources, project, entries)
-        if new.count:
-            new.commit(replace=converter.force)
-        _report_passed_over(result, inputs.passed_over(to_project=True), table)
-        if result.written or listed:
-            ids = [*(entry.entry_id for entry in listed), *result.new_entries]
-            table.update(result.rows, inputs.folders, {project: ids})
-            result.table = table.path
+
+        def record(searched: list[Path]) -> None:
+            if new.count:
+                new.commit(replace=converter.force)
+            if result.written or listed:
+                ids = [*(entry.entry_id for entry in listed), *result.new_entries]
+                table.update(result.rows, searched, {project: ids})
+                result.table = table.path
+
+        try:
+            converter.to_project(inputs.sources, project, entries)
+            _report_passed_over(result, inputs.passed_over(to_project=True), table)
+        except KeyboardInterrupt:
+            if not (converter.force and project.exists()):  # a part never replaces a whole
+                record([])
+            raise
+        record(inputs.folders)
 
 
 @contextmanager
@@ -200,7 +203,12 @@ def _write_files(converter: Converter, inputs: Inputs, first: Path) -> None:
     if table and len(outputs) == 1 and not (inputs.folders or inputs.projects or table.exists):
         table = None
     _check_layers(converter, list(outputs), table)
-    converter.to_files(outputs)
+    try:
+        converter.to_files(outputs)
+    except KeyboardInterrupt:
+        if table and result.written:
+            table.update(result.rows, [], {})
+        raise
     if unsaved:
         log.info("Images with no saved data, and so no file: %d", len(unsaved))
     for source in unsaved:
@@ -222,12 +230,9 @@ def _report_passed_over(
     result: Conversion, reasons: Mapping[Path, str], table: AuditTable | None
 ) -> None:
     """The command's own outputs are not worth a word."""
-    outputs, by_reason = set(map(real_path, result.written)), defaultdict(list)
+    outputs = set(map(real_path, result.written))
     for path, reason in reasons.items():
         if real_path(path) not in outputs and not (table and table.is_output(path)):
             result.rows.append(ConversionRow(PASSED_OVER, path, notes=f"{reason}."))
-            if not reason.endswith("not GeoJSON"):  # the search has said so
-                by_reason[reason].append(str(path))
-    for reason, paths in by_reason.items():
-        names = ", ".join(paths[:_NAMES_SHOWN] + ["..."] * (len(paths) > _NAMES_SHOWN))
-        log.info("Passed over %s (%s): %s", counted(len(paths), "file"), reason, names)
+            if reason not in UNSEARCHED:  # the search has said so
+                log.info("%s: passed over, since %s.", path, reason)

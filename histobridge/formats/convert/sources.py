@@ -17,7 +17,7 @@ from histobridge.formats.qupath.project import ProjectEntry, read_project
 from histobridge.formats.table import as_annotations, format_of
 from histobridge.slides.discovery import scenes_of
 from histobridge.slides.info import SlideInfo
-from histobridge.slides.kinds import UNREAD_SUFFIXES
+from histobridge.slides.kinds import UNREAD_SUFFIXES, has_suffix
 from histobridge.slides.names import SlideNames, ambiguity, shared_folders
 from histobridge.slides.pairing import slides_for
 from histobridge.support.files import StrPath, real_path, split_series, stem_of, with_series
@@ -67,7 +67,7 @@ class Source:
     @property
     def is_unread(self) -> bool:
         """Its slide is of a kind that we do not read. Files can be converted without that."""
-        return len(self.slides) == 1 and self.slides[0].name.lower().endswith(UNREAD_SUFFIXES)
+        return len(self.slides) == 1 and has_suffix(self.slides[0], UNREAD_SUFFIXES)
 
     @cached_property
     def stated(self) -> list[StatedLayer]:

@@ -8,6 +8,7 @@ import numpy as np
 
 from histobridge.annotations import Annotations
 from histobridge.classes import (
+    QUPATH_CLASSES,
     UNCLASSIFIED_LABEL,
     class_key,
     hex_color,
@@ -21,7 +22,7 @@ from histobridge.support.arrays import Array
 from histobridge.support.files import StrPath
 from histobridge.support.text import counted
 
-_CLASS = "class|classification|pathclass|objectclass|annotationclass|cellclass|predictedclass"
+_CLASS = "class|classification|pathclass|objectclass|annotationclass|cellclass|predictedclass|cls"
 _LABEL = "labels?|category|celltype|phenotype|terms?|tissuetype"
 _NAMED = "(name|value|label|title|text|str)?"
 # Keys without case and punctuation, the surest first. Words go before numbers.
@@ -38,6 +39,8 @@ _TOOLS = re.compile(
     "(multi)?(point|polygon|(poly)?line(string)?)|rect(angle)?|box|circle|ellipse|arrow|ruler|path"
     "|freehand|area|shape|feature|annotation|detection|roi"
 )
+# What every object of a file may be called, beside the key that has its class.
+_GENERIC = re.compile(f"cell|nucle(us|i)|object|region|tile|{_TOOLS.pattern}")
 _ABOUT_DRAWING = re.compile(
     r"(?i)(^|[^a-z])(uu|gu)?id$|date|time|creat|updat|modif|author|user|annotator|colou?r|stroke"
     r"|fill|descr|comment|note|histobridge|^_"
@@ -45,6 +48,8 @@ _ABOUT_DRAWING = re.compile(
 _NUMBER = re.compile(r"-?\d+")
 _FRACTION = re.compile(r"-?\d*\.\d+(e[-+]\d+)?|.*\de-\d+")
 _SERIAL = re.compile(r".*\d|[0-9a-f-]{12,}")
+# By their names alone, Tumor and Stroma would get one colour.
+_USUAL_COLORS = {class_key(name): color for name, color in QUPATH_CLASSES.items()}
 _MOST_CLASSES = 100
 _MOST_OFFERS = 6
 
@@ -91,7 +96,7 @@ def with_color_classes(objects: Annotations) -> Annotations:
 
 
 def _known_columns(objects: Annotations, keys: list[str]) -> dict[str, Array]:
-    found: list[tuple[bool, int, int, str, Array]] = []
+    found: list[tuple[bool, bool, int, int, str, Array]] = []
     for key in keys:
         plain = re.sub("[^a-z]", "", key.lower())
         rank = next((n for n, each in enumerate(_PATTERNS) if re.fullmatch(each, plain)), None)
@@ -107,7 +112,8 @@ def _known_columns(objects: Annotations, keys: list[str]) -> dict[str, Array]:
         if are_numbers and rank in (3, 4):
             continue
         if (is_sure and not any(map(_FRACTION.fullmatch, distinct))) or _could_be_classes(values):
-            found.append((are_numbers, rank, len(found), key, values))
+            is_generic = len(distinct) == 1 and bool(_GENERIC.fullmatch(min(distinct).lower()))
+            found.append((are_numbers, is_generic, rank, len(found), key, values))
     return {key: values for *_, key, values in sorted(found)}
 
 
@@ -136,6 +142,8 @@ def _with_classes(objects: Annotations, key: str, classes: Array) -> Annotations
         stated = [objects.object_colors[row], *(as_rgb(entries.get(each)) for each in color_keys)]
         if given := [int(rgb) for rgb in stated if rgb >= 0]:
             colors.setdefault(name, unpacked(given[0]))
+        elif usual := _USUAL_COLORS.get(class_key(name)):
+            colors.setdefault(name, usual)
     metadata = [
         {k: v for k, v in (entries or {}).items() if k != key} or None
         for entries in objects.metadata

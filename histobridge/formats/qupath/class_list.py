@@ -5,22 +5,9 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from histobridge.annotations import Color
-from histobridge.classes import argb, class_key, class_parts, packed
+from histobridge.classes import QUPATH_CLASSES, argb, class_key, class_parts, packed
 from histobridge.formats.qupath.project import CLASSES_FILE, class_list
 from histobridge.support.files import write_bytes
-
-# QuPath offers these only while a project has no list of its own.
-_DEFAULTS: dict[str, Color] = {
-    "Tumor": (200, 0, 0),
-    "Stroma": (150, 200, 150),
-    "Immune cells": (160, 90, 160),
-    "Necrosis": (50, 50, 50),
-    "Other": (255, 200, 0),
-    "Region*": (0, 0, 180),
-    "Ignore*": (180, 180, 180),
-    "Positive": (200, 50, 50),
-    "Negative": (90, 90, 180),
-}
 
 
 def offer_classes(folder: Path, colors: Mapping[str, Color]) -> None:
@@ -29,7 +16,9 @@ def offer_classes(folder: Path, colors: Mapping[str, Color]) -> None:
     wanted = {": ".join(class_parts(name)): color for name, color in colors.items()}
     if wanted and not listed:
         own = set(map(class_key, wanted))
-        wanted |= {name: color for name, color in _DEFAULTS.items() if class_key(name) not in own}
+        wanted |= {
+            name: color for name, color in QUPATH_CLASSES.items() if class_key(name) not in own
+        }
     present = {str(entry.get("name")) for entry in listed} | {""}  # to QuPath, case counts
     new = [
         {"name": name, "color": argb(packed(color))}

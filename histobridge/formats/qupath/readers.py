@@ -22,6 +22,7 @@ from histobridge.raster.tiles import TileCache
 from histobridge.slides.info import SlideInfo
 from histobridge.slides.readers import ImageSummary, StoredImage, list_images, open_image
 from histobridge.slides.readers.colors import TrueColors
+from histobridge.slides.readers.image import Samples
 from histobridge.slides.readers.tiff import is_tiff
 
 OPENSLIDE = "qupath.lib.images.servers.openslide.OpenslideServerBuilder"
@@ -37,6 +38,7 @@ _RARE_CODECS = ("ZSTD", "WEBP", "JPEGXL", "LZMA", "LERC", "PNG")
 _PIXEL_TYPES = ("uint8", "uint16", "float32", "float64")
 _PICTURE_CHANNELS = {"RGB": 3, "RGBA": 3, "L": 1}
 _COMPARED_SIDE, _SAME_COLOR = 16, 24
+_FALSE_COLORS = "%s: QuPath shows palette and CMYK images in false colours. Save it as RGB."
 
 log = logging.getLogger(__name__)
 
@@ -127,6 +129,8 @@ def _zarr(slide: SlideInfo, image: StoredImage) -> Reading:
 def _picture(slide: SlideInfo) -> Reading:
     """Bio-Formats and ImageJ agree on these, so QuPath may choose."""
     with Image.open(slide.file) as picture:
+        if picture.mode in ("P", "PA", "CMYK"):
+            log.warning(_FALSE_COLORS, slide.path)
         channels = _PICTURE_CHANNELS.get(picture.mode)
         return Reading("", None, [picture.size], channels) if channels else Reading()
 
@@ -152,6 +156,8 @@ def _tiff(slide: SlideInfo, image: StoredImage) -> Reading:
         if series is None:
             fix = "Save it as an OME-TIFF"
             raise InputError(slide.path, "QuPath cannot open this image of the file", fix)
+        if image.samples.model == "palette":  # it gives the numbers as one grey channel
+            log.warning(_FALSE_COLORS, slide.path)
         if not (tiff.is_ome or tiff.is_imagej) and len(_pages(tiff)) > 1 and _are_times(tiff):
             return Reading(BIO_FORMATS, series)
         has_alpha = page.samplesperpixel == 4 and image.dtype == np.uint8  # which QuPath drops
@@ -211,6 +217,8 @@ def _suits_openslide(tiff: Any) -> bool:
 
 def _agree(handle: openslide.OpenSlide, image: StoredImage) -> bool:
     """OpenSlide believes a wrong colour tag, and takes 12 bits for 16."""
+    if (image.samples, image.channels, image.dtype, image.is_lossy) == (Samples(), 3, "u1", False):
+        return True
     level = image.levels[0]
     window = Window(level.width // 2, level.height // 2, _COMPARED_SIDE, _COMPARED_SIDE)
     theirs = np.asarray(handle.read_region((window.x, window.y), 0, (_COMPARED_SIDE,) * 2), int)
