@@ -100,6 +100,23 @@ def test_a_word_for_any_object_gives_way_to_the_class(read, word):
     assert read({"class": word}).classes[0] == word
 
 
+def test_a_collection_for_each_class_keeps_them_apart(tmp_path):
+    """C1"""
+    own = feature({"classification": {"name": "Necrosis"}}, 20)
+    collections = [
+        {"type": "FeatureCollection", "name": "Tumor", "features": [feature({})]},
+        {
+            "type": "FeatureCollection",
+            "properties": {"name": "Stroma"},
+            "features": [feature({}, 9)],
+        },
+    ]
+    (path := tmp_path / "a.json").write_text(json.dumps(collections))
+    assert read_annotations(path).classes.tolist() == ["Tumor", "Stroma"]
+    path.write_text(json.dumps([each | {"features": [own]} for each in collections]))
+    assert read_annotations(path).classes.tolist() == ["Necrosis"] * 2
+
+
 def test_tumor_and_stroma_without_colours_can_be_told_apart(read):
     """C1"""
     found = read({"cls": "Tumor"}, {"cls": "stroma"})

@@ -146,11 +146,22 @@ def _in_list(items: list[Raw]) -> _Found:
     for item in items:
         if bytes(memoryview(item)[:1]) not in b"{[" or not (found := _in_document(item)):
             return None
-        features += found[0]
+        features += _in_layer(found[0], item) if items[1:] else found[0]
         stated.append(found[1])
     if len({extras and extras.origin for extras in stated}) > 1:
         raise Malformed("it joins files that have different origins")
     return features, stated[0]
+
+
+def _in_layer(features: list[Raw], collection: Raw) -> list[Raw]:
+    """Some programs write a collection for each class, and name only that."""
+    with suppress(msgspec.ValidationError):
+        members = _decode_members(collection)
+        about = members | _property_members(members.get("properties", b"null"))
+        if "name" in about:
+            named = ({"layer": about["name"]} | _decode_members(each) for each in features)
+            return [Raw(msgspec.json.encode(each)) for each in named]
+    return features
 
 
 def _is_feature(raw: bytes | Raw) -> bool:

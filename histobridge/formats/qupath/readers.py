@@ -65,9 +65,9 @@ def reading_of(slide: SlideInfo) -> Reading:
         if slide.file.is_dir():
             reading = _zarr(slide, image)
         elif slide.vendor == "zeiss":
-            reading = _czi(slide)
+            reading = _czi(slide, image)
         elif slide.vendor in _OLDER_VENDORS:
-            reading = _scanners_own(slide)
+            reading = _scanners_own(slide, image)
         else:
             reading = _tiff(slide, image) if is_tiff(slide.file) else _picture(slide)
     # Fluorescence keeps the channels that QuPath finds.
@@ -94,28 +94,31 @@ def series_of(file: Path, image: ImageSummary) -> int | None:
         return _tiff_series(file, tiff, image)[0]
 
 
-def _scanners_own(slide: SlideInfo) -> Reading:
-    with openslide.OpenSlide(slide.file) as handle:
-        properties = handle.properties
-        needs_newer = (
-            "dicom.ConcatenationUID" in properties
-            or properties.get("dicom.TransferSyntaxUID") == _REVERSIBLE_JPEG_2000
-            or (slide.vendor == "hamamatsu" and slide.file.stat().st_size >= 2**32)
-        )
-        return Reading(BIO_FORMATS, 0) if needs_newer else _through_openslide(handle)
+def _scanners_own(slide: SlideInfo, image: StoredImage) -> Reading:
+    needs_newer = (
+        "dicom.ConcatenationUID" in image.properties
+        or image.properties.get("dicom.TransferSyntaxUID") == _REVERSIBLE_JPEG_2000
+        or (slide.vendor == "hamamatsu" and slide.file.stat().st_size >= 2**32)
+    )
+    return Reading(BIO_FORMATS, 0) if needs_newer else _through_openslide(image)
 
 
-def _through_openslide(handle: openslide.OpenSlide) -> Reading:
-    power = handle.properties.get(openslide.PROPERTY_NAME_OBJECTIVE_POWER)
-    return Reading(OPENSLIDE, None, handle.level_dimensions, magnification=float(power or 0))
+def _through_openslide(image: StoredImage) -> Reading:
+    """From the properties that OpenSlide gave when the image was opened."""
+    stated = image.properties
+    levels = [
+        (int(stated[f"openslide.level[{n}].width"]), int(stated[f"openslide.level[{n}].height"]))
+        for n in range(int(stated["openslide.level-count"]))
+    ]
+    power = stated.get(openslide.PROPERTY_NAME_OBJECTIVE_POWER)
+    return Reading(OPENSLIDE, None, levels, magnification=float(power or 0))
 
 
-def _czi(slide: SlideInfo) -> Reading:
+def _czi(slide: SlideInfo, image: StoredImage) -> Reading:
     parts = scanned_regions(slide.file)
     if parts in ([], [(0, 0, slide.width, slide.height)]):
         return Reading(BIO_FORMATS, 0)
-    with openslide.OpenSlide(slide.file) as handle:
-        return _through_openslide(handle)._replace(provider=BIO_FORMATS, parts=parts)
+    return _through_openslide(image)._replace(provider=BIO_FORMATS, parts=parts)
 
 
 def _zarr(slide: SlideInfo, image: StoredImage) -> Reading:
@@ -149,10 +152,10 @@ def _tiff(slide: SlideInfo, image: StoredImage) -> Reading:
             if is_plain and not tiff.is_ome:
                 return Reading()  # it then tries each reader
         if is_plain and slide.vendor and not image.refusal and _suits_openslide(tiff):
-            with suppress(openslide.OpenSlideError), openslide.OpenSlide(slide.file) as handle:
-                # OpenSlide sees no pyramid of OME's kind, and Bio-Formats no other.
-                if handle.level_count >= len(levels) + tiff.is_ome and _agree(handle, image):
-                    return _through_openslide(handle)
+            reading = _through_openslide(image)
+            # OpenSlide sees no pyramid of OME's kind, and Bio-Formats no other.
+            if len(reading.levels) >= len(levels) + tiff.is_ome and _agree(slide.file, image):
+                return reading
         if series is None:
             fix = "Save it as an OME-TIFF"
             raise InputError(slide.path, "QuPath cannot open this image of the file", fix)
@@ -215,13 +218,17 @@ def _suits_openslide(tiff: Any) -> bool:
     )
 
 
-def _agree(handle: openslide.OpenSlide, image: StoredImage) -> bool:
+def _agree(file: Path, image: StoredImage) -> bool:
     """OpenSlide believes a wrong colour tag, and takes 12 bits for 16."""
     if (image.samples, image.channels, image.dtype, image.is_lossy) == (Samples(), 3, "u1", False):
         return True
     level = image.levels[0]
     window = Window(level.width // 2, level.height // 2, _COMPARED_SIDE, _COMPARED_SIDE)
-    theirs = np.asarray(handle.read_region((window.x, window.y), 0, (_COMPARED_SIDE,) * 2), int)
+    try:
+        with openslide.OpenSlide(file) as handle:
+            theirs = np.asarray(handle.read_region((window.x, window.y), 0, window.shape), int)
+    except openslide.OpenSlideError:
+        return False
     ours = TrueColors(image).of(level).read(window, np.full(3, 255, np.uint8), TileCache(16))
     opaque = theirs[..., 3] == 255
     return not opaque.any() or np.abs(theirs[..., :3] - ours)[opaque].mean() < _SAME_COLOR
