@@ -97,9 +97,9 @@ class _Sheets:
             for where in (block % 2 == 1, block % 4 > 0)
         )
         self.is_straight = corners <= _MOST_CORNERS * outline
-        # An edge is a few cells wide, so what is wider and no sheet has texture. Without any
+        # An edge is a few cells wide, so what is wider and grainy has texture. Without any
         # texture or noise this is a drawing, where being flat says nothing.
-        has_texture = _cores(self.labels == 0).mean() > 0.002
+        has_texture = _cores(self.grain > _MOST_GRAIN / 4).mean() > 0.002
         self.is_scan = has_texture or (self.is_clear & ~is_still).any()
 
     def mean(self, values: Array) -> Array:
@@ -123,6 +123,7 @@ def _glass(sheets: _Sheets, is_fill: Array, is_blank: Probe) -> Array:
     """The cells that show the glass's colour."""
     glass = _glass_along_fill(sheets, is_fill)
     others = sheets.is_clear & ~(is_fill & glass.any())
+    glass |= (others & (sheets.count(glass) > 0))[sheets.labels]
     if not glass.any() and others.any():
         # Smooth pale tissue may outnumber the glass, but is never lighter.
         is_large = others & (sheets.size >= 0.1 * sheets.size[others].max())
@@ -139,7 +140,7 @@ def _glass(sheets: _Sheets, is_fill: Array, is_blank: Probe) -> Array:
     shade = sheets.mean(largest_channel(cv2.subtract(spread(sheets.cells, glass), sheets.cells)))
     # Glass that is cut off from the rest may be lit differently, if the lighting varies at all.
     unevenness = np.maximum(sheets.unevenness, sheets.cells[..., 1][glass].std())
-    is_alike = (shade <= _SAME + 4 * unevenness * sheets.at_border) | (sheets.count(glass) > 0)
+    is_alike = shade <= _SAME + 4 * unevenness * sheets.at_border
     # Beyond a coverslip, the glass has another shade.
     is_beyond = sheets.at_border & sheets.is_straight & (shade > _DISTINCT) & (sheets.pink <= _SAME)
     return glass | (others & (is_alike | (is_beyond & sheets.is_scan)))[sheets.labels]
@@ -158,9 +159,13 @@ def _glass_along_fill(sheets: _Sheets, is_fill: Array) -> Array:
     if not (sheets.is_scan or sheets.is_pure[is_fill].any()):
         # In a drawing, what is much darker than a flat ground is tissue.
         bare &= sheets.cells[..., 1] >= sheets.color[is_fill, 1].max() - 2 * _DISTINCT
-    labels = _labelled(bare)
-    by_tissue = _near(_cores(~bare & ~seam), 5)
     along = _near(seam, 2)
+    # A sheet that lies within the glass is smooth tissue.
+    bare &= (sheets.labels == 0) | (sheets.count(along) > 0)[sheets.labels]
+    labels = _labelled(bare)
+    # What is flat and dark is an object or ink, which faint tissue may hold too.
+    is_dark = sheets.cells.min(axis=2) < _DARKEST / 2
+    by_tissue = _near(_cores(~bare & ~seam & (sheets.is_scan | ~_near(is_dark, 1))), 5)
     # Unless the straight edges of a scan show it to be fill, only very even glass is sure.
     is_straight = sheets.size[is_fill & sheets.is_straight].sum() > sheets.size[is_fill].sum() / 2
     is_even = sheets.slope <= _MOST_SLOPE * (3 if is_straight else 1)

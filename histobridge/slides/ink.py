@@ -36,15 +36,21 @@ _PENS = {
         (176, 180, 50, 255, 120, 255),
         (171, 180, 175, 255, 90, 255),
     ],
+    "purple": [(123, 170, 140, 255, 0, 255)],
+    "orange and brown": [(6, 37, 120, 255, 0, 255)],
 }
+# The usual stains have these colours, so such a mark is never sure.
+_LIKE_STAINS = ("purple", "orange and brown")
 _GREY_SATURATION, _VIVID_SATURATION, _DARK = 60, 140, 90
-_SMALLEST_IMAGE_UM, _SHORTEST_UM, _SHORTEST_EDGE_UM = 2000, 280, 3000
+_SMALLEST_IMAGE_UM, _SHORTEST_UM, _SHORTEST_EDGE_UM = 800, 280, 3000
 _WIDEST_UM, _WIDEST_PALE_UM = 2500, 1200
-_LEAST_TISSUE_UM2 = 0.1e6
+_LEAST_TISSUE_UM2 = 0.05e6
 _MOST_MARKS = 200
+# A hairline's outline over that of its hull: 2 for a ring, and under 4 for a row of them.
+_MOST_LOOPS = 4
 # In 8-bit levels.
 _MOST_GRAIN, _SAME_COLOR, _FAINTEST_LINE = 3, 12, 25
-_MOST_UNEVENNESS, _MOSTLY = 0.12, 0.7
+_MOST_UNEVENNESS, _MOSTLY, _AS_CLOSE = 0.12, 0.7, 1.4
 # In pixels: how far an edge is blurred, and half the width of the widest hairline.
 _EDGE, _HAIRLINE = 3, 8
 
@@ -81,11 +87,11 @@ def find_ink(picture: Picture) -> Ink | None:
     if not hairlines.any() and not _may_have_strokes(picture):
         return None
     hsv = _hsv(picture.image, picture.glass)
-    colors = [each & stained for each in _by_pen(hsv)]
+    colors = {pen: each & stained for pen, each in _by_pen(hsv).items()}
     smooth = _smooth(largest_channel(grain_of(picture.image)), picture.noise)
     vivid, pale = hairlines.copy(), np.zeros_like(stained)
-    for color in colors:
-        for box, stroke, is_vivid in _strokes(picture, color, smooth, hsv):
+    for pen, color in colors.items():
+        for box, stroke, is_vivid in _strokes(picture, pen, color, smooth, hsv):
             (vivid if is_vivid else pale)[box] |= stroke
 
     def is_tissue(mask: Mask) -> bool:
@@ -100,7 +106,7 @@ def find_ink(picture: Picture) -> Ink | None:
         return None
     # A mark's colour shows where it goes on over tissue, unless the stain has that colour too.
     tinted = marks
-    for color in colors:
+    for color in colors.values():
         if cv2.countNonZero(color & rest) < cv2.countNonZero(rest) / 4:
             tinted = tinted | _touching(color, marks)
     return _lifted(picture, smooth, marks, tinted)
@@ -116,12 +122,12 @@ def _may_have_strokes(picture: Picture) -> bool:
             picture.stained & _smooth(picture.grain, picture.noise),
         )
     )
-    cores = np.bitwise_and(inner, reduce(np.bitwise_or, _by_pen(_hsv(image, glass))))
+    cores = np.bitwise_and(inner, reduce(np.bitwise_or, _by_pen(_hsv(image, glass)).values()))
     return any(True for _ in _parts(cores, (_SHORTEST_UM / picture.mpp - 2 * _EDGE) // 3))
 
 
 def _strokes(
-    picture: Picture, color: Mask, smooth: Mask, hsv: Array
+    picture: Picture, pen: str, color: Mask, smooth: Mask, hsv: Array
 ) -> Iterator[tuple[tuple[slice, slice], Array, bool]]:
     """The marks of one pen, and whether each is too vivid or dark for a smooth stain."""
     mpp = picture.mpp
@@ -137,7 +143,7 @@ def _strokes(
         if is_round and beside_glass < cv2.countNonZero(rim) / 3:
             continue
         _, saturation, value = np.median(hsv[box][core > 0], axis=0)
-        is_vivid = saturation >= _VIVID_SATURATION or value <= _DARK
+        is_vivid = pen not in _LIKE_STAINS and (saturation >= _VIVID_SATURATION or value <= _DARK)
         if 2 * depth.max() * mpp > (_WIDEST_UM if is_vivid else _WIDEST_PALE_UM):
             continue
         if _is_blank(picture, box, depth):
@@ -156,14 +162,18 @@ def _hairlines(picture: Picture) -> Mask:
     stained, found = picture.stained, np.zeros_like(picture.stained)
     wide = most_within(opened(stained, _HAIRLINE), 2)
     thin = stained & ~wide & above(picture.shade, _FAINTEST_LINE)
-    for box, part in _parts(thin, _SHORTEST_UM / picture.mpp):
+    for box, part in _parts(thin, 2 * _EDGE):
+        if not _is_long_or_a_link(part, wide[box], picture.mpp):
+            continue
         outlines, _ = cv2.findContours(part, cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE)
         length = sum(cv2.arcLength(each, True) for each in outlines)
         hull = cv2.convexHull(np.concatenate(outlines))
-        if length > 2.4 * cv2.arcLength(hull, True):
+        if length > _MOST_LOOPS * cv2.arcLength(hull, True):
             continue
-        hsv = _hsv(picture.image[box], picture.glass[box])
-        if reduce(np.bitwise_or, _by_pen(hsv))[part > 0].mean() < _MOSTLY * 255:
+        # Only its middle has the ink's full colour.
+        hsv = _hsv(cv2.erode(picture.image[box], np.ones((3, 3))), picture.glass[box])
+        shares = {pen: each[part > 0].mean() / 255 for pen, each in _by_pen(hsv).items()}
+        if sum(shares.values()) < _MOSTLY:
             continue
         # A coverslip's edge is grey and long, and may be uneven.
         is_long = max(part.shape) * picture.mpp >= _SHORTEST_EDGE_UM
@@ -172,27 +182,39 @@ def _hairlines(picture: Picture) -> Mask:
         low, usual, high = np.percentile(peak, (25, 50, 90))
         if not (is_edge or high - low <= _MOST_UNEVENNESS * usual):
             continue
-        # What is wide enough for a closer look may be a sliver of a core.
+        # What has a stain's colour, or is wide enough for a closer look, may be a sliver of tissue.
         is_fine = cv2.countNonZero(part) <= length * (_EDGE + 1)
-        if is_fine or _is_blank(picture, box, _distance_to(~part)):
+        is_sure = is_fine and sum(shares[pen] for pen in _LIKE_STAINS) < _MOSTLY / 2
+        if is_sure or _is_blank(picture, box, _distance_to(~part)):
             found[box] |= part
     return found
+
+
+def _is_long_or_a_link(part: Mask, wide: Mask, mpp: float) -> bool:
+    """Between two sections, little of a line may show."""
+    if max(cv2.boundingRect(part)[2:]) * mpp >= _SHORTEST_UM:
+        return True
+    return cv2.connectedComponents(_touching(wide, most_within(part, 1)))[0] > 2
 
 
 def _lifted(picture: Picture, smooth: Mask, marks: Mask, tinted: Mask) -> Ink:
     """Under ink lies whatever is nearest beside it: tissue or glass."""
     stained = picture.stained
-    covered = grown(tinted, _EDGE)
+    blurred = grown(tinted, _EDGE)
+    is_peak = ~above(cv2.subtract(most_within(picture.shade, 2), picture.shade), _SAME_COLOR)
     # A soft rim is part of the mark, and so are the crumbs that a pen leaves along it.
-    covered |= grown(covered, 2 * _EDGE) & stained & ~opened(stained & ~covered, _EDGE)
+    crumbs = grown(blurred, 2 * _EDGE) & stained & ~opened(stained & ~blurred, _EDGE)
+    covered = (blurred | crumbs) & ~opened(
+        stained & ~tinted & _unlike_ink(picture, marks & is_peak), 1
+    )
     beside = stained & ~covered
+    clear = opened(beside & ~blurred, 1)
     # Gaps within tissue are not glass that a mark could lie on.
     glass = opened(~stained, _EDGE + 1) & ~covered
-    on_tissue = above(_distance_to(glass) - _distance_to(opened(beside, 1)), -_EDGE / 2)
+    on_tissue = above(_distance_to(glass) - _distance_to(clear), -_EDGE / 2)
     shows = opened(stained & ~smooth & ~marks, _EDGE + 1)
     on_glass = marks & ~on_tissue
-    below_peak = cv2.subtract(most_within(picture.shade, 2), picture.shade)
-    middle = on_glass & ~above(below_peak, _SAME_COLOR)
+    middle = on_glass & is_peak
     if not middle.any():
         return Ink(stained, middle)
     difference = largest_channel(cv2.absdiff(picture.image, spread(picture.image, middle > 0)))
@@ -202,18 +224,50 @@ def _lifted(picture: Picture, smooth: Mask, marks: Mask, tinted: Mask) -> Ink:
     # Under bare ink, only what lies between two parts of a section is tissue.
     width = 1.5 * (_distance_to(~marks).max() + 2 * _EDGE)
     far = above(_distance_to(opened(seen, 1)), width)
-    return Ink(seen | (stained & on_tissue & above(_distance_to(far), width - 1)), bare)
+    tissue = seen | (stained & on_tissue & above(_distance_to(far), width - 1))
+    return Ink(tissue & ~(covered & grown(_gaps(clear, covered & stained), 2 * _EDGE)), bare)
+
+
+def _unlike_ink(picture: Picture, ink: Mask) -> Mask:
+    """The pixels that are no blend of the glass and the nearest ink."""
+    if not ink.any():
+        return ink
+    own, pen = (
+        cv2.subtract(picture.glass, each, dtype=cv2.CV_32F)
+        for each in (picture.image, spread(picture.image, ink > 0))
+    )
+    share = np.einsum("...c,...c", own, pen) / (np.einsum("...c,...c", pen, pen) + 1)
+    return above(largest_channel(cv2.convertScaleAbs(own - share[..., None] * pen)), _SAME_COLOR)
+
+
+def _gaps(tissue: Mask, covered: Mask) -> Mask:
+    """The midlines between pieces that go on side by side beyond a mark, about as close.
+
+    The two parts of a section that a mark crosses face each other under the mark alone.
+    """
+    distance, nearest = cv2.distanceTransformWithLabels(~grown(tissue, 2), cv2.DIST_L2, 5)
+    labels = nearest.astype(np.float32)
+    low, high = (each(labels, np.ones((2, 2))) for each in (cv2.erode, cv2.dilate))
+    midline = low != high
+    pair = np.unique(low[midline] + 1j * high[midline], return_inverse=True)[1]
+    apart, is_covered = distance[midline], covered[midline] > 0
+    closest = np.full(pair.max(initial=0) + 1, np.inf)
+    np.minimum.at(closest, pair[is_covered], apart[is_covered])
+    over_glass = np.bincount(pair, ~is_covered & (apart <= _AS_CLOSE * closest[pair]), 1)
+    gaps = np.zeros_like(covered)
+    gaps[midline] = 255 * (over_glass > 2 * closest + _EDGE)[pair]
+    return gaps
 
 
 def _hsv(image: Array, glass: Array) -> Array:
     return cv2.cvtColor(cv2.divide(image, glass, scale=255), cv2.COLOR_RGB2HSV)
 
 
-def _by_pen(hsv: Array) -> list[Mask]:
-    return [
-        np.asarray(reduce(cv2.max, (cv2.inRange(hsv, each[::2], each[1::2]) for each in ranges)))
-        for ranges in _PENS.values()
-    ]
+def _by_pen(hsv: Array) -> dict[str, Mask]:
+    return {
+        pen: np.asarray(reduce(cv2.max, (cv2.inRange(hsv, r[::2], r[1::2]) for r in ranges)))
+        for pen, ranges in _PENS.items()
+    }
 
 
 def _smooth(grain: Array, noise: float) -> Mask:

@@ -114,7 +114,10 @@ def _fringe(body: Mask, shade: Mask, mpp: float, ink: Mask | None) -> Mask:
     A fringe is narrow, open to the glass, and far paler than the tissue beside it.
     """
     reach = max(round(_FRINGE_UM / mpp), 2)
-    is_pale = below(shade, most_within(cv2.blur(shade, (3, 3)), reach) // _FRINGE_PALER)
+    # A few dark objects do not make a fringe of the pale tissue around them.
+    darkest = min(2 * int(np.median(shade[body > 0])), 255) if body.any() else 0
+    beside = np.minimum(most_within(cv2.blur(shade, (3, 3)), reach), darkest)
+    is_pale = below(shade, beside // _FRINGE_PALER)
     if ink is not None:
         is_pale &= ~grown(ink, 2)
     core = ~opened(~body | is_pale, 2)

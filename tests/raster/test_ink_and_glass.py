@@ -282,3 +282,51 @@ def test_a_sliver_of_a_core_is_no_line(tmp_path, stain):
     pixels = biopsy(stain)
     pixels[60:540, 60:86] = np.tile(pixels[180:420, 440:466], (2, 1, 1))
     assert shapely.union_all(survey(tmp_path, scanned(pixels)).pieces).contains(sliver)
+
+
+@pytest.mark.parametrize("stain", ["eosin", "DAB"])
+@pytest.mark.parametrize("pen", [(90, 30, 140), (128, 0, 128), (240, 130, 20)])
+def test_ink_in_the_colours_of_stains_does_not_join_sections(tmp_path, pen, stain):
+    """B8"""
+    assert_three_cores(survey(tmp_path, scanned(inked(biopsy(stain), MARKS["line"], pen))), 0.04)
+
+
+def test_no_ink_is_seen_on_a_purple_section(data):
+    with open_slide(data / "kidney/test/VAN0008.tif") as slide:
+        assert survey_tissue(slide).ink.is_empty
+
+
+def test_thin_rings_that_touch_are_ink(tmp_path):
+    rings = shapely.union_all([core.buffer(55).exterior.buffer(4) for core in CORES])
+    assert_three_cores(survey(tmp_path, scanned(inked(biopsy(), rings, PENS["green"]))))
+
+
+def test_a_sliver_beyond_a_stroke_is_kept(tmp_path):
+    stroke = shapely.box(100, 120, 800, 150)
+    tissue = survey(tmp_path, scanned(inked(biopsy(), stroke, PENS["green"])))
+    assert (shapely.union_all(CORES) - stroke - shapely.union_all(tissue.pieces)).area < 20
+
+
+@pytest.mark.parametrize(("gap", "width"), [(40, 60), (25, 8)])
+def test_a_short_link_does_not_join_sections(tmp_path, gap, width):
+    """B8"""
+    boxes = [shapely.box(x, 150, x + 250 - gap, 450) for x in (80, 330, 580)]
+    link = cover(shapely.box(200, 300, 700, 300 + width))
+    pixels = np.where(cover(shapely.union_all(boxes)), TISSUE, np.where(link, PENS["blue"], GLASS))
+    assert len(find_sections(survey(tmp_path, pixels.astype(np.uint8)).pieces, MPP)) == 3
+
+
+@pytest.mark.parametrize("side", [10, 40])
+def test_faint_flat_tissue_is_kept_around_dark_objects(tmp_path, side):
+    """B9"""
+    dark = shapely.buffer([core.centroid for core in CORES], side / 2, cap_style="square")
+    pixels = np.where(cover(shapely.union_all(dark)), 30, GLASS - 7 * ON_CORES)
+    assert_three_cores(survey(tmp_path, pixels.astype(np.uint8)), 0.04)
+
+
+def test_faint_tissue_is_found_under_a_vignette_within_a_fill(tmp_path):
+    """B9"""
+    y, x = np.mgrid[-1 : 1 : HEIGHT * 1j, -1 : 1 : WIDTH * 1j]
+    pixels = scanned((GLASS - 7 * ON_CORES) * (1 - 0.02 * (x * x + y * y))[..., None])
+    pixels[:32] = pixels[-32:] = pixels[:, :64] = pixels[:, -64:] = 255
+    assert_three_cores(survey(tmp_path, pixels), 0.05)
