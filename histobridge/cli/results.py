@@ -84,7 +84,7 @@ def segment_command(
         scheduler=scheduler,
         force=force,
     )
-    done = [*result.segmented, *result.skipped]
+    done = list({each.name: each for each in (*result.segmented, *result.skipped)}.values())
     rows = [[s.name, *s.counts.values(), len(s.sections), s.vertices, s.flags] for s in done]
     print_rows(
         ["slide", *result.results.record.model.classes, "sections", "vertices", "flags"], rows

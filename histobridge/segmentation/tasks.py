@@ -1,5 +1,6 @@
 """What each slide of a `segment` command still needs, given what the results folder holds."""
 
+import math
 from collections import defaultdict
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -26,6 +27,7 @@ from histobridge.support.records import resolved_path, stored_path
 from histobridge.support.text import printable
 
 _START_AGAIN = "Choose another `out`, or pass `force=True` to start again"
+_SAME_MPP = 0.01
 
 
 @dataclass
@@ -136,9 +138,14 @@ class Planner:
         old_scan = here if here and here.fingerprint not in self._originals else None
         replaces = [each for each in (known if is_new else None, old_scan) if each]
         if known and not is_new:
-            if (known.mpp, known.region) != (size.mpp, outline):
-                change = "region of interest" if known.mpp == size.mpp else "`slide_mpp`"
-                raise OutputError(path, f"it was segmented with another {change}", _START_AGAIN)
+            # Which number stands for two axes that differ a little is no change.
+            if not math.isclose(known.mpp or 0, size.mpp, rel_tol=0 if given else _SAME_MPP):
+                cause = f"it was segmented at {known.mpp:g} µm per pixel"
+                cause += f", but {size.source} gives {size.mpp:g}"
+                raise OutputError(path, cause, _START_AGAIN)
+            if known.region != outline:
+                cause = "it was segmented with another region of interest"
+                raise OutputError(path, cause, _START_AGAIN)
             ledger.move(known, path)
             if old_scan:
                 ledger.retire(old_scan, is_redone=False)

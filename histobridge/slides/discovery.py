@@ -92,7 +92,9 @@ def _chosen_scenes(file: Path, series: int | None) -> list[Path]:
         for image in (
             each for each in images_of(file) if not (each.is_scene or each.copy_of is not None)
         ):
-            log.info("%s: passed over series %d, its %s.", file, image.series, image.kind)
+            log.info(
+                "%s: passed over as its file's %s.", with_series(file, image.series), image.kind
+            )
     return scenes_of(with_series(file, series))
 
 

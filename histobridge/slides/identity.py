@@ -9,9 +9,7 @@ from pathlib import Path
 
 from histobridge.errors import InputError
 from histobridge.slides.discovery import images_of, scenes_of, slides_in, slides_under
-from histobridge.slides.kinds import (
-    is_zarr,
-)
+from histobridge.slides.kinds import is_zarr
 from histobridge.slides.names import SlideNames, name_key
 from histobridge.support.files import (
     StrPath,
@@ -22,7 +20,7 @@ from histobridge.support.files import (
 from histobridge.support.windows import usable_stem
 
 _WHOLE_FINGERPRINT_BYTES = 64 << 20
-_CHUNK_NAME, _CHUNKS_SAMPLED = re.compile(r"(c\.)?[\d.]+"), 64
+_CHUNK_NAME, _CHUNKS_SAMPLED, _MOST_CHUNKS_WHOLE = re.compile(r"(c\.)?[\d.]+"), 64, 2000
 
 
 def fingerprint(path: Path) -> str:
@@ -58,6 +56,10 @@ def _fingerprinted(path: Path) -> list[tuple[Path, int | None]]:
     for folder, below, names in os.walk(path):
         below[:] = sorted(set(below) - {"labels", "tables"})  # viewers add these
         chunks += [(folder, name) for name in sorted(names) if _CHUNK_NAME.fullmatch(name)]
+    if len(chunks) <= _MOST_CHUNKS_WHOLE:
+        files = [Path(*chunk) for chunk in chunks]
+        if sum(require_file(each).stat().st_size for each in files) <= _WHOLE_FINGERPRINT_BYTES:
+            return [(each, None) for each in files]
     return [(Path(*chunk), 2) for chunk in chunks[:: len(chunks) // _CHUNKS_SAMPLED + 1]]
 
 

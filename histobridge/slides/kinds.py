@@ -21,6 +21,8 @@ _PHILIPS = "a Philips slide", "Convert it to OME-Zarr with isyntax2raw, Philips'
 _UNREAD = {
     ".vsi": ("an Olympus slide", CONVERT_FIX),
     ".oir": ("an Olympus image", CONVERT_FIX),
+    ".oib": ("an Olympus image", CONVERT_FIX),
+    ".oif": ("an Olympus image", CONVERT_FIX),
     ".nd2": ("a Nikon image", CONVERT_FIX),
     ".lif": ("a Leica image file", CONVERT_FIX),
     ".zvi": ("a Zeiss AxioVision image", CONVERT_FIX),

@@ -304,7 +304,7 @@ def test_slides_with_and_without_a_pixel_size_make_one_cohort(cli, slide, color_
     assert [each.mpp for each in open_results(out).finished] == [0.5, 1]
     rows = read_table(out / "slides.csv", ["slide"])
     assert [(row["red"], row["flags"]) for row in rows] == [("0", "no objects"), ("2", "")]
-    one_line_error(cli("segment", bare, *shared, "--slide-mpp", 2), "another --slide-mpp")
+    one_line_error(cli("segment", bare, *shared, "--slide-mpp", 2), "at 0.5", "--slide-mpp gives 2")
 
 
 def test_objects_below_a_confidence_can_be_dropped(cli, tmp_path, color_model, out):

@@ -1,5 +1,7 @@
 """Files with several images."""
 
+import json
+
 import numpy as np
 import pytest
 import tifffile
@@ -37,7 +39,7 @@ def test_each_scene_is_a_slide_with_its_own_size(segmented, scan, tmp_path):
     outcome, areas = segmented(scan)
     expected = {"scan.series-1": [6400] * 2, "scan.series-2": [1600] * 2}
     assert areas == {name: pytest.approx(each, rel=0.03) for name, each in expected.items()}
-    assert "series 0, its label" in outcome.err
+    assert "scan.ome.tif#0: passed over as its file's label" in outcome.err
 
     before = snapshot(tmp_path / "out")
     assert "2 skipped" in segmented(scan)[0].out and snapshot(tmp_path / "out") == before
@@ -50,6 +52,41 @@ def test_the_overview_of_a_real_file_is_no_scene(faults):
     """B1"""
     scenes = [slide_info(each) for each in find_slides(faults / "slides/overview_first.ome.tif")]
     assert [(each.width, each.mpp) for each in scenes] == [(1024, 0.5), (900, 0.5)]
+
+
+def test_pages_of_one_size_are_scenes_unless_they_are_called_planes(segmented, tmp_path):
+    """B1"""
+    pages = [squares(), squares(side=20, seed=3)]
+    with tifffile.TiffWriter(tmp_path / "s.tif") as tiff:
+        for pixels in (*pages, *(each[::2, ::2] for each in pages)):
+            tiff.write(pixels, tile=(64, 64), metadata=None)
+    areas = segmented(tmp_path / "s.tif", "--slide-mpp", 2)[1]
+    assert areas == {
+        "s.series-0": pytest.approx([6400] * 2, rel=0.03),
+        "s.series-1": pytest.approx([1600] * 2, rel=0.03),
+    }
+    tifffile.imwrite(tmp_path / "z.tif", np.stack(pages), imagej=True, metadata={"axes": "ZYXS"})
+    one_line_error(segmented(tmp_path / "z.tif", "--slide-mpp", 2)[0], "2 plane")
+
+
+def test_an_svs_in_strips_has_its_pixel_size(tmp_path):
+    description = "Aperio Image Library v12\r\n320x240|AppMag = 20|MPP = 0.499"
+    tifffile.imwrite(tmp_path / "s.svs", squares(), description=description, metadata=None)
+    assert slide_info(tmp_path / "s.svs").mpp == 0.499
+
+
+def test_a_slide_whose_axes_differ_a_little_stays_finished(segmented, tmp_path):
+    """Results may hold the size of one axis."""
+    path, record = tmp_path / "s.ome.tif", tmp_path / "out/run.json"
+    tifffile.imwrite(path, squares(), metadata={"PhysicalSizeX": 2, "PhysicalSizeY": 2.006})
+    segmented(path)
+    stored = json.loads(record.read_text("utf-8"))
+    stored["slides"][0]["mpp"] = 2
+    record.write_text(json.dumps(stored), "utf-8")
+    assert "1 skipped, 0 failed" in segmented(path)[0].out
+    stored["slides"][0]["mpp"] = 16
+    record.write_text(json.dumps(stored), "utf-8")
+    one_line_error(segmented(path)[0], "at 16 µm per pixel", "the image gives 2.003", "--force")
 
 
 def test_series_picks_one(segmented, scan):
@@ -84,6 +121,11 @@ FILES = {
     "half as large, but other tissue": ([(None, BIG, 0.5), (None, OTHER, 0.5)], [0, 1]),
     "the same size": ([(None, BIG, 0.5), (None, BIG[::-1], 0.5)], [0, 1]),
     "a name that only looks like one": ([("macrophages", BIG, 0.5), ("b", OTHER, 0.25)], [0, 1]),
+    "a scan with no size": ([(None, OTHER, 16), (None, BIG, None)], [1]),
+    "a coarse scene": ([("Scene 1", OTHER, 4), ("Scene 2", BIG, 1)], [0, 1]),
+    "a barcode": ([("Barcode", OTHER, 2), ("20x", BIG, 2)], [1]),
+    "levels of a thyroid": ([("thyroid #1", BIG, 1), ("thyroid #2", BIG[::2, ::2], 1)], [0]),
+    "levels of a region": ([("region1 #1", BIG, 1), ("region1 #2", BIG[::2, ::2], 1)], [0]),
     "alone, whatever its name": ([("overview", BIG, 8)], [0]),
 }
 

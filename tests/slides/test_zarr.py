@@ -120,3 +120,17 @@ def test_without_the_extra_the_message_names_it(tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "zarr", None)
     with pytest.raises(InputError, match=r"histobridge\[zarr\]"):
         open_slide(*find_slides(tmp_path))
+
+
+def test_stores_that_differ_in_one_chunk_are_two_slides_and_a_copy_is_listed_once(
+    segmented, tmp_path
+):
+    pixels = squares(640, 480)
+    write_zarr(tmp_path / "s/a.ome.zarr", pixels)
+    shutil.copytree(tmp_path / "s/a.ome.zarr", tmp_path / "s/copy.ome.zarr")
+    for number, x in enumerate((301, 365, 429)):
+        changed = pixels.copy()
+        changed[301, x, 0] -= 1
+        write_zarr(tmp_path / f"s/b{number}.ome.zarr", changed)
+    outcome, areas = segmented(tmp_path / "s")
+    assert sorted(areas) == ["a", "b0", "b1", "b2"] and outcome.out.count("\na ") == 1

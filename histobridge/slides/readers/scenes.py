@@ -22,12 +22,14 @@ from histobridge.slides.readers.image import Level, Sides, Size, StoredImage, le
 from histobridge.support.arrays import Array
 
 _SIDE_NAME = re.compile(
-    r"(?i)(?:^|[-_ #:(\[]|slide)(label|macro|overview|thumbnail|preview|sample mask|focus map)"
+    r"(?i)(?:^|[-_ #:(\[]|slide)"
+    r"(label|barcode|macro|overview|thumbnail|preview|sample mask|focus map)"
     r"[-_ ]?(?:image|picture|scan)?[)\]]?[\s\d#]*$"
 )
-_SCENE_NAME = re.compile(r"(?i)scene|region|roi")
+_SCENE_NAME = re.compile(r"(?:scene|region|(?<![a-z])roi)[\W_]*(?:\d+|[a-z](?![a-z]))")
 # A camera's picture of the whole glass has pixels of 10 µm or more.
-_FINEST_OVERVIEW_UM, _LEAST_OVERVIEW_RATIO, _LONGEST_SIDE_PICTURE = 3, 4, 4096
+_CAMERA_UM, _FINEST_OVERVIEW_UM, _LEAST_OVERVIEW_RATIO = 10, 3, 4
+_LONGEST_SIDE_PICTURE = 4096
 _LEAST_LEVEL_RATIO = 1.3
 _CELLS, _COMPARED_SIDE, _LEAST_CONTRAST = 8, 256, 8
 # From the centre outwards, as fractions of each side.
@@ -69,6 +71,11 @@ class Candidate:
     @property
     def area(self) -> int:
         return self.size[0] * self.size[1]
+
+    @property
+    def scene_names(self) -> list[str]:
+        """As "scene 2". Converters put the file's name, which may hold one too, on every image."""
+        return _SCENE_NAME.findall(self.name.lower())
 
 
 def _version_of(path: Path, *_: object) -> tuple[object, ...]:
@@ -147,14 +154,24 @@ def _named_kind(candidate: Candidate) -> str:
 
 def _is_side_picture(image: Candidate, others: Sequence[Candidate]) -> bool:
     """One with no telling name: it is much coarser, or small and without what the scans have."""
-    finest = min((min(each.pixel_sides) for each in others if each.pixel_sides), default=None)
-    if image.pixel_sides and finest:
-        side = min(image.pixel_sides)
-        return side > _FINEST_OVERVIEW_UM and side >= _LEAST_OVERVIEW_RATIO * finest
-    if _SCENE_NAME.search(image.name) or max(image.size) > _LONGEST_SIDE_PICTURE:
+    if [each.scene_names for each in others].count(image.scene_names) == 1 and image.scene_names:
         return False
+    largest = others[0]
+    finest = min((min(each.pixel_sides) for each in others if each.pixel_sides), default=0)
+    if not largest.pixel_sides and finest >= (
+        _FINEST_OVERVIEW_UM if largest.is_tiled else _CAMERA_UM
+    ):
+        # It is the scan that lacks a size, and it must not give way to its macro.
+        if image is largest:
+            return False
+        finest = min(finest, _CAMERA_UM / _LEAST_OVERVIEW_RATIO)
     is_plain = not image.is_tiled and any(each.is_tiled for each in others)
-    return bool(finest) or (image is not others[0] and (image.is_reduced or is_plain))
+    if image.pixel_sides:
+        side, ratio = min(image.pixel_sides), _LEAST_OVERVIEW_RATIO / (1 + is_plain)
+        return side > _FINEST_OVERVIEW_UM and side >= ratio * finest
+    if max(image.size) > _LONGEST_SIDE_PICTURE:
+        return False
+    return bool(finest) or (image is not largest and (image.is_reduced or is_plain))
 
 
 def _is_copy(small: Candidate, pyramid: Sequence[Candidate]) -> bool:
@@ -167,7 +184,7 @@ def _is_copy(small: Candidate, pyramid: Sequence[Candidate]) -> bool:
         return True
     if max(above.size) < _LEAST_LEVEL_RATIO * max(small.size):
         return False
-    if _SCENE_NAME.search(small.name) and not small.name.startswith(top.name or "\0"):
+    if small.scene_names and small.scene_names != top.scene_names:
         return False
     try:
         levels = [TrueColors(each.image).of(each.image.levels[0]) for each in (above, small)]

@@ -1,6 +1,7 @@
 """TIFF and OME-TIFF, read directly: the images of a file, their pyramids and pixel sizes."""
 
 import logging
+import re
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -75,11 +76,12 @@ def _opened(path: Path, labels: bool = False) -> Iterator[tuple[Any, list[Candid
 
 def _candidates(path: Path, tiff: Any, labels: bool) -> list[Candidate]:
     ome = metadata.parse_ome(tiff.ome_metadata.encode()) if tiff.is_ome else None
-    if len(tiff.series) > _MOST_IMAGES:
-        cause = f"it holds {len(tiff.series):,} images, over the limit of {_MOST_IMAGES:,}"
+    images = tiff.series if len(tiff.series) > _MOST_IMAGES else list(_numbered(tiff, ome, labels))
+    if len(images) > _MOST_IMAGES:
+        cause = f"it holds {len(images):,} images, over the limit of {_MOST_IMAGES:,}"
         raise InputError(path, cause, "Export the ones that are slides")
     found = []
-    for number, levels, element in _numbered(tiff, ome):
+    for number, levels, element in images:
         page = levels[0].keyframe
         size = (page.imagewidth, page.imagelength)
         sides = None if element is None else metadata.ome_pixel_sides(element)
@@ -102,13 +104,13 @@ def _candidates(path: Path, tiff: Any, labels: bool) -> list[Candidate]:
     return found
 
 
-def _numbered(tiff: Any, ome: Any) -> Iterator[tuple[int, list[Any], Any]]:
+def _numbered(tiff: Any, ome: Any, labels: bool) -> Iterator[tuple[int, list[Any], Any]]:
     """Each image's number, its levels as tifffile's series, and its OME element."""
     if tiff.is_svs:
         # As in OpenSlide, the tiled pages are levels. The rest are the label and the like.
         pages = [page.aspage() for page in tiff.pages]
         pages = pages[:1] + [page for page in pages[1:] if page.is_tiled]
-        yield 0, [tifffile.TiffPageSeries([p], p.shape, p.dtype, p.axes) for p in pages], None
+        yield 0, list(map(_alone, pages)), None
     elif tiff.series[0].kind == "ome":
         # The files of a set all describe the whole set, and tifffile skips what is missing.
         elements = (e for e in enumerate(ome.iterfind("{*}Image")) if _starts_in(e[1], ome, tiff))
@@ -123,11 +125,25 @@ def _numbered(tiff: Any, ome: Any) -> Iterator[tuple[int, list[Any], Any]]:
                 if series.kind in _GUESSED_PYRAMIDS and not level.keyframe.is_subifd:
                     pyramids.append([])
                 pyramids[-1].append(level)
+        if not labels:
+            pyramids = [each for levels in pyramids for each in _unstacked(levels)]
         pyramids.sort(key=lambda levels: levels[0].keyframe.treeindex)
         images = [] if ome is None else ome.findall("{*}Image")
         for number, levels in enumerate(pyramids):
             fitting = [each for each in images if _has_size(each, levels[0].keyframe)]
             yield number, levels, fitting[0] if len(fitting) == 1 else None
+
+
+def _unstacked(levels: list[Any]) -> list[list[Any]]:
+    """tifffile stacks pages of one size, though nothing in the file calls them planes."""
+    if levels[0].axes[0] != "I" or levels[0].keyframe.samplesperpixel < 3:
+        return [levels]
+    stacks = (each.pages for each in levels if len(each.pages) == len(levels[0].pages))
+    return [[_alone(page.aspage()) for page in pages] for pages in zip(*stacks, strict=True)]
+
+
+def _alone(page: Any) -> Any:
+    return tifffile.TiffPageSeries([page], page.shape, page.dtype, page.axes)
 
 
 def _starts_in(element: Any, ome: Any, tiff: Any) -> bool:
@@ -147,6 +163,8 @@ def _has_size(element: Any, page: Any) -> bool:
 
 
 def _tagged_sides(tiff: Any, page: Any) -> Sides | None:
+    if stated := tiff.is_svs and re.search(r"\|MPP = ([\d.]+)", page.description):
+        return metadata.both_sides(*[metadata.in_microns(stated[1], "um")] * 2)
     imagej = tiff.imagej_metadata or {}
     across = imagej.get("unit") or _UNITS.get(page.resolutionunit)
     units = across, imagej.get("yunit", across)
