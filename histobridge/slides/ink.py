@@ -36,8 +36,8 @@ _PENS = {
         (176, 180, 50, 255, 120, 255),
         (171, 180, 175, 255, 90, 255),
     ],
-    "purple": [(123, 170, 140, 255, 0, 255)],
-    "orange and brown": [(6, 37, 120, 255, 0, 255)],
+    "purple": [(123, 140, 50, 255, 0, 255), (141, 170, 140, 255, 0, 255)],
+    "orange and brown": [(6, 37, 50, 255, 0, 255)],
 }
 # The usual stains have these colours, so such a mark is never sure.
 _LIKE_STAINS = ("purple", "orange and brown")
@@ -104,12 +104,12 @@ def find_ink(picture: Picture) -> Ink | None:
         marks, rest = vivid, stained & ~grown(vivid, _EDGE)
     if not marks.any() or not is_tissue(rest):
         return None
-    # A mark's colour shows where it goes on over tissue, unless the stain has that colour too.
-    tinted = marks
-    for color in colors.values():
+    # A mark's colour shows where it goes on, however thinly, unless the stain has that colour too.
+    tinted, unlike = marks, _unlike_ink(picture, marks)
+    for color in (*colors.values(), ~unlike & above(picture.shade, _FAINTEST_LINE)):
         if cv2.countNonZero(color & rest) < cv2.countNonZero(rest) / 4:
             tinted = tinted | _touching(color, marks)
-    return _lifted(picture, smooth, marks, tinted)
+    return _lifted(picture, smooth, marks, tinted, opened(stained & unlike, 1))
 
 
 def _may_have_strokes(picture: Picture) -> bool:
@@ -140,7 +140,7 @@ def _strokes(
         depth = _distance_to(~whole) * (core > 0)
         # A line may lie mostly on tissue, but a round thing at its edge is part of it.
         is_round = cv2.countNonZero(whole) < 8 * depth.max() ** 2
-        if is_round and beside_glass < cv2.countNonZero(rim) / 3:
+        if is_round and (pen in _LIKE_STAINS or beside_glass < cv2.countNonZero(rim) / 3):
             continue
         _, saturation, value = np.median(hsv[box][core > 0], axis=0)
         is_vivid = pen not in _LIKE_STAINS and (saturation >= _VIVID_SATURATION or value <= _DARK)
@@ -197,16 +197,13 @@ def _is_long_or_a_link(part: Mask, wide: Mask, mpp: float) -> bool:
     return cv2.connectedComponents(_touching(wide, most_within(part, 1)))[0] > 2
 
 
-def _lifted(picture: Picture, smooth: Mask, marks: Mask, tinted: Mask) -> Ink:
+def _lifted(picture: Picture, smooth: Mask, marks: Mask, tinted: Mask, unlike: Mask) -> Ink:
     """Under ink lies whatever is nearest beside it: tissue or glass."""
     stained = picture.stained
     blurred = grown(tinted, _EDGE)
-    is_peak = ~above(cv2.subtract(most_within(picture.shade, 2), picture.shade), _SAME_COLOR)
     # A soft rim is part of the mark, and so are the crumbs that a pen leaves along it.
     crumbs = grown(blurred, 2 * _EDGE) & stained & ~opened(stained & ~blurred, _EDGE)
-    covered = (blurred | crumbs) & ~opened(
-        stained & ~tinted & _unlike_ink(picture, marks & is_peak), 1
-    )
+    covered = (blurred | crumbs) & ~opened(unlike & ~tinted, 1)
     beside = stained & ~covered
     clear = opened(beside & ~blurred, 1)
     # Gaps within tissue are not glass that a mark could lie on.
@@ -214,7 +211,7 @@ def _lifted(picture: Picture, smooth: Mask, marks: Mask, tinted: Mask) -> Ink:
     on_tissue = above(_distance_to(glass) - _distance_to(clear), -_EDGE / 2)
     shows = opened(stained & ~smooth & ~marks, _EDGE + 1)
     on_glass = marks & ~on_tissue
-    middle = on_glass & is_peak
+    middle = on_glass & _peaks(picture.shade)
     if not middle.any():
         return Ink(stained, middle)
     difference = largest_channel(cv2.absdiff(picture.image, spread(picture.image, middle > 0)))
@@ -224,17 +221,24 @@ def _lifted(picture: Picture, smooth: Mask, marks: Mask, tinted: Mask) -> Ink:
     # Under bare ink, only what lies between two parts of a section is tissue.
     width = 1.5 * (_distance_to(~marks).max() + 2 * _EDGE)
     far = above(_distance_to(opened(seen, 1)), width)
-    tissue = seen | (stained & on_tissue & above(_distance_to(far), width - 1))
-    return Ink(tissue & ~(covered & grown(_gaps(clear, covered & stained), 2 * _EDGE)), bare)
+    tissue: Array = seen | (stained & on_tissue & above(_distance_to(far), width - 1))
+    tissue &= ~(covered & grown(_gaps(clear, covered & stained), 2 * _EDGE))
+    # What is left along a mark, and has only its colour, is more of it.
+    proof = tissue & (unlike | shows | ~grown(blurred, _EDGE))
+    return Ink(tissue & _touching(grown(tissue, 2), proof), bare)
 
 
-def _unlike_ink(picture: Picture, ink: Mask) -> Mask:
-    """The pixels that are no blend of the glass and the nearest ink."""
-    if not ink.any():
-        return ink
+def _peaks(shade: Array) -> Mask:
+    return ~above(cv2.subtract(most_within(shade, 2), shade), _SAME_COLOR)
+
+
+def _unlike_ink(picture: Picture, marks: Mask) -> Mask:
+    """The pixels that are no blend of the glass and the nearest mark."""
+    if not (middle := marks & _peaks(picture.shade)).any():
+        return picture.stained
     own, pen = (
         cv2.subtract(picture.glass, each, dtype=cv2.CV_32F)
-        for each in (picture.image, spread(picture.image, ink > 0))
+        for each in (picture.image, spread(picture.image, middle > 0))
     )
     share = np.einsum("...c,...c", own, pen) / (np.einsum("...c,...c", pen, pen) + 1)
     return above(largest_channel(cv2.convertScaleAbs(own - share[..., None] * pen)), _SAME_COLOR)

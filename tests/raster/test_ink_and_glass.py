@@ -330,3 +330,19 @@ def test_faint_tissue_is_found_under_a_vignette_within_a_fill(tmp_path):
     pixels = scanned((GLASS - 7 * ON_CORES) * (1 - 0.02 * (x * x + y * y))[..., None])
     pixels[:32] = pixels[-32:] = pixels[:, :64] = pixels[:, -64:] = 255
     assert_three_cores(survey(tmp_path, pixels), 0.05)
+
+
+@pytest.mark.parametrize("pen", [(20, 20, 90), (0, 130, 140), (90, 30, 140), (100, 60, 30)])
+def test_a_streaky_ring_leaves_no_pieces(tmp_path, pen):
+    """B8"""
+    streaks = np.random.default_rng(0).uniform(0.5, 1, (HEIGHT // 8, WIDTH // 80))
+    strength = cv2.resize(streaks, (WIDTH, HEIGHT))[..., None] * cover(MARKS["ring"])
+    pixels = biopsy() * (1 - strength) + strength * pen
+    assert_three_cores(survey(tmp_path, scanned(pixels)))
+
+
+def test_a_section_in_the_colour_of_the_line_across_it_is_kept(tmp_path):
+    pixels, sliver = biopsy(), shapely.box(60, 200, 120, 400)
+    pixels[200:400, 60:120] = biopsy("silver")[200:400, 420:480]
+    tissue = survey(tmp_path, scanned(inked(pixels, MARKS["line"], PENS["black"])))
+    assert (sliver - shapely.union_all(tissue.pieces) - MARKS["line"]).area < 0.02 * sliver.area
