@@ -138,11 +138,12 @@ def _strokes(
         if beside_glass < _EDGE * _SHORTEST_UM / mpp:
             continue
         depth = _distance_to(~whole) * (core > 0)
+        _, saturation, value = np.median(hsv[box][core > 0], axis=0)
+        may_be_stain = pen in _LIKE_STAINS and saturation < _VIVID_SATURATION
         # A line may lie mostly on tissue, but a round thing at its edge is part of it.
         is_round = cv2.countNonZero(whole) < 8 * depth.max() ** 2
-        if is_round and (pen in _LIKE_STAINS or beside_glass < cv2.countNonZero(rim) / 3):
+        if is_round and (may_be_stain or beside_glass < cv2.countNonZero(rim) / 3):
             continue
-        _, saturation, value = np.median(hsv[box][core > 0], axis=0)
         is_vivid = pen not in _LIKE_STAINS and (saturation >= _VIVID_SATURATION or value <= _DARK)
         if 2 * depth.max() * mpp > (_WIDEST_UM if is_vivid else _WIDEST_PALE_UM):
             continue
@@ -224,7 +225,7 @@ def _lifted(picture: Picture, smooth: Mask, marks: Mask, tinted: Mask, unlike: M
     tissue: Array = seen | (stained & on_tissue & above(_distance_to(far), width - 1))
     tissue &= ~(covered & grown(_gaps(clear, covered & stained), 2 * _EDGE))
     # What is left along a mark, and has only its colour, is more of it.
-    proof = tissue & (unlike | shows | ~grown(blurred, _EDGE))
+    proof: Array = tissue & (unlike | shows | ~grown(blurred, _EDGE))
     return Ink(tissue & _touching(grown(tissue, 2), proof), bare)
 
 
