@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from histobridge.annotations import Annotations
+from histobridge.errors import InputError
 from histobridge.formats import write_annotations
 from histobridge.formats.aperio.writing import aperio_xml
 from histobridge.formats.qupath.project import data_file
@@ -76,10 +77,15 @@ def _write_project_entry(ledger: Ledger, slide: SlideResult, output: Output) -> 
     project.remove(slide)
     slide.written = {name: each for name, each in slide.written.items() if "/" not in name}
     entry_id = project.unused_id()
+    try:
+        image = project.writer.list_image(entry_id, output.slide)
+    except InputError as error:  # its objects and other exports are as good as any
+        log.warning("%s: not in the project, since %s. %s.", slide.name, error.cause, error.fix)
+        slide.exports.remove("qupath")
+        return
     name = output.slide.file.name
     _replace_handover(slide, Handover(way="export", place=PROJECT, entry_id=entry_id, image=name))
     ledger.save(slide)  # before its folder exists, so that a kill leaves none without an owner
-    image = project.writer.list_image(entry_id, output.slide)
     with ledger.writing(slide, data_file(project.path, entry_id)) as partial:
         losses = project.writer.write_data(image, output.slide, output.for_review, partial)
     for loss in losses:

@@ -69,6 +69,14 @@ def test_pages_of_one_size_are_scenes_unless_they_are_called_planes(segmented, t
     one_line_error(segmented(tmp_path / "z.tif", "--slide-mpp", 2)[0], "2 plane")
 
 
+def test_a_scene_that_qupath_cannot_open_keeps_its_results(segmented, tmp_path):
+    for pixels in (squares(), squares(seed=3)):
+        tifffile.imwrite(tmp_path / "s.tif", pixels, append=True)
+    outcome, areas = segmented(tmp_path / "s.tif", "--slide-mpp", 2, "--export", "qupath")
+    assert "s.series-1: not in the project, since QuPath cannot open" in outcome.err
+    assert list(areas) == ["s.series-0", "s.series-1"]
+
+
 def test_an_svs_in_strips_has_its_pixel_size(tmp_path):
     description = "Aperio Image Library v12\r\n320x240|AppMag = 20|MPP = 0.499"
     tifffile.imwrite(tmp_path / "s.svs", squares(), description=description, metadata=None)
