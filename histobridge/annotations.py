@@ -17,6 +17,18 @@ Color = tuple[int, int, int]
 
 UNCLASSIFIED = ""
 
+# QuPath offers these only while a project has no list of its own.
+QUPATH_CLASSES: dict[str, Color] = {
+    "Tumor": (200, 0, 0),
+    "Stroma": (150, 200, 150),
+    "Immune cells": (160, 90, 160),
+    "Necrosis": (50, 50, 50),
+    "Other": (255, 200, 0),
+    "Region*": (0, 0, 180),
+    "Ignore*": (180, 180, 180),
+    "Positive": (200, 50, 50),
+    "Negative": (90, 90, 180),
+}
 # Colours that stand out on H&E and PAS, for classes whose file gives none.
 PALETTE: tuple[Color, ...] = (
     (0, 200, 0),
@@ -209,9 +221,9 @@ class Annotations:
         return shapely.area(self.geometries) > 0
 
     def color_of(self, class_name: str) -> Color:
-        """The declared colour, or a stable one picked from the name."""
+        """The declared colour, or QuPath's for that name, or a stable one picked from it."""
         fallback = PALETTE[zlib.crc32(class_name.encode(errors="replace")) % len(PALETTE)]
-        return self.colors.get(class_name, fallback)
+        return self.colors.get(class_name) or QUPATH_CLASSES.get(class_name.capitalize(), fallback)
 
     def transformed(
         self, *, scale: tuple[float, float] = (1, 1), offset: tuple[float, float] = (0, 0)

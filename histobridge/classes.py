@@ -19,18 +19,6 @@ from histobridge.support.files import StrPath
 from histobridge.support.text import sentences
 
 CLASS_SOURCES = ("auto", "layer", "attribute", "text", "name", "id", "color")
-# QuPath offers these only while a project has no list of its own.
-QUPATH_CLASSES: dict[str, Color] = {
-    "Tumor": (200, 0, 0),
-    "Stroma": (150, 200, 150),
-    "Immune cells": (160, 90, 160),
-    "Necrosis": (50, 50, 50),
-    "Other": (255, 200, 0),
-    "Region*": (0, 0, 180),
-    "Ignore*": (180, 180, 180),
-    "Positive": (200, 50, 50),
-    "Negative": (90, 90, 180),
-}
 UNCLASSIFIED_LABEL = "Unclassified"
 
 

@@ -29,13 +29,12 @@ from histobridge.formats.qupath.java import MAGIC
 from histobridge.formats.qupath.qpdata_reader import read_qpdata_file
 from histobridge.formats.storage import Output
 from histobridge.geometry import repaired
-from histobridge.slides.archives import files_under
+from histobridge.slides.archives import OWN_RECORDS, files_under
 from histobridge.slides.info import SlideInfo
 from histobridge.support.files import StrPath, atomic_output, require_file, stem_of
 
 # What may precede the root element: the declaration, comments and a DOCTYPE.
 _XML_PROLOG = rb"(?s)(?:<!--.*?-->|<[?!]|[^<])*+"
-OWN_RECORDS = ("run.json", "study.json", "model.json")
 
 Writer = Callable[[Iterable[Annotations], Output], Iterator[bytes]]
 """Makes a file's contents in pieces."""

@@ -34,6 +34,8 @@ from histobridge.support.locking import exclusive
 MOST_ANNOTATIONS = 5000
 # An empty piece of tissue smaller than this share of the largest is dirt, not a section.
 _LEAST_SECTION_SHARE = 0.1
+# One this small is no section even with objects on it. They count to the nearest.
+_SPECK_SHARE = 0.002
 
 
 @dataclass(frozen=True)
@@ -155,7 +157,7 @@ def _real_sections(sections: Geometries, objects: Geometries) -> Geometries:
     real = area >= _LEAST_SECTION_SHARE * area.max(initial=0)
     if not real.all():
         real[section_of(objects, sections) - 1] = True
-    return sections[real]
+    return sections[real & (area >= _SPECK_SHARE * area.max(initial=0))]
 
 
 # A process keeps the last model open for its next slide.

@@ -8,7 +8,7 @@ from pathlib import Path
 from histobridge.slides.kinds import SCAN_SUFFIXES, is_zarr
 from histobridge.support.files import MASK_ENDING, real_path
 
-_OWN_RECORDS = {"run.json": "results", "study.json": "a study", "model.json": "a model"}
+OWN_RECORDS = {"run.json": "results", "study.json": "a study", "model.json": "a model"}
 _PROJECT = "a QuPath project"
 _OWN_FOLDERS = {
     "results": ("report", "corrected", "history", "qupath"),
@@ -71,9 +71,9 @@ def _listed(folder: Path) -> tuple[list[Path], list[Path]]:
 def _kind_of_record(file: Path) -> str:
     if file.name.lower().endswith(".qpproj"):
         return _PROJECT
-    if file.name in _OWN_RECORDS and os.access(file, os.R_OK):
+    if file.name in OWN_RECORDS and os.access(file, os.R_OK):
         with file.open("rb") as record:  # other programs use these names too
-            return _OWN_RECORDS[file.name] if b'"format_version"' in record.read(1 << 16) else ""
+            return OWN_RECORDS[file.name] if b'"format_version"' in record.read(1 << 16) else ""
     return ""
 
 

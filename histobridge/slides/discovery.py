@@ -154,7 +154,7 @@ def slides_among(images: Iterable[Path]) -> list[Path]:
     for path in files:
         is_mask = path in masks and name_key(mask_stem(path)) in imaged
         if what := "the mask" if is_mask else _companion_kind(path, namesakes):
-            log.info("%s: passed over, as %s of the slide with that name.", path, what)
+            log.info("%s: not taken for a slide, but for %s of the one with that name.", path, what)
         else:
             slides.setdefault((path.parent, _dicom_series(path) or path.name), path)
     return list(slides.values())

@@ -9,9 +9,9 @@ import pytest
 import tifffile
 from PIL import Image
 
-from histobridge import InputError, open_slide, rasterize
+from histobridge import InputError, open_slide, rasterize, segment
 from histobridge.slides.discovery import find_slides
-from tests.helpers import annotated_slide, disc, one_line_error, write_slide
+from tests.helpers import GLASS, TISSUE, annotated_slide, disc, one_line_error, write_slide
 from tests.slides.pictures import error, read_whole, squares, stained
 
 
@@ -157,3 +157,20 @@ def test_our_masks_are_not_slides(tmp_path):
     rasterize(tmp_path / "a.xml", slide=slide, out=tmp_path / "renamed.tif")
     with pytest.raises(InputError, match=r"a mask.*vectorize"):
         open_slide(tmp_path / "renamed.tif")
+
+
+@pytest.mark.parametrize(("sizes", "mpp"), [("320x240", 0.5), ("3200x2400 -> 320x240", None)])
+def test_a_shrunk_aperio_picture_does_not_have_the_scans_pixel_size(tmp_path, sizes, mpp):
+    description = f"Aperio Image Library v12\n{sizes} - |AppMag = 20|MPP = 0.5"
+    tifffile.imwrite(tmp_path / "s.tif", squares(), description=description, metadata=None)
+    with open_slide(tmp_path / "s.tif") as slide:
+        assert slide.mpp == mpp
+
+
+def test_an_object_on_a_speck_makes_no_section(faults, tmp_path):
+    pixels = np.full((1600, 3000, 3), GLASS, np.uint8)
+    pixels[50:1550, 50:2000], pixels[500:540, 500:540] = TISSUE, 40
+    pixels[800:820, 2800:2820] = 40
+    slide = write_slide(tmp_path / "s.tif", pixels, 2)
+    (found,) = segment(slide, faults / "dark-model", tmp_path / "out", report=False).segmented
+    assert (found.counts, len(found.sections)) == ({"Dark": 2}, 1)

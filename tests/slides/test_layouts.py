@@ -15,7 +15,7 @@ from PIL import Image, ImageCms
 
 from histobridge import InputError, open_slide
 from histobridge.slides.discovery import find_slides
-from tests.slides.pictures import error, read_whole, stained
+from tests.slides.pictures import error, read_whole, squares, stained
 
 PICTURE = stained()
 UNITS = {"µm": 1, "nm": 1e-3, "mm": 1e3, "cm": 1e4, "Å": 1e-4}
@@ -295,6 +295,15 @@ def test_the_bits_that_are_used_count_and_not_those_stated(tmp_path, stated, use
     np.testing.assert_array_equal(read_whole(tmp_path / "s.ome.tif"), expected)
 
 
+@pytest.mark.parametrize("shift", [4, 8])
+def test_a_drawing_with_a_white_fill_keeps_its_colours(tmp_path, shift):
+    """B2"""
+    values, expected = squares().astype(np.uint16) << shift, squares()
+    values[:, 250:], expected[:, 250:] = 65535, 255
+    tifffile.imwrite(tmp_path / "s.tif", values)
+    np.testing.assert_array_equal(read_whole(tmp_path / "s.tif"), expected)
+
+
 def test_lossless_jpeg_can_be_read_smaller(tmp_path):
     options = {"compressionargs": {"lossless": True, "outcolorspace": "rgb"}, "tile": (64, 64)}
     tifffile.imwrite(tmp_path / "s.tif", PICTURE, compression="jpeg", subsampling=(1, 1), **options)
@@ -345,6 +354,7 @@ def test_three_other_channels_are_not_taken_for_colours(tmp_path, names):
     [
         (np.stack([PICTURE] * 2), {"ome": True, "metadata": {"axes": "ZYXS"}}, "2 plane"),
         (PICTURE[..., 0], {"photometric": "cfa"}, "CFA"),
+        (PICTURE, {"photometric": "cielab", "compression": "jpeg"}, "Lab in JPEG"),
         (PICTURE.astype(np.float32) - 200, {"photometric": "rgb"}, "below zero"),
     ],
 )

@@ -11,8 +11,8 @@ from histobridge.errors import InputError, UsageError
 from histobridge.formats.convert.audit import TABLE_NAME, AuditTable, made_files
 from histobridge.formats.convert.sources import Source, file_sources, of_series, project_sources
 from histobridge.formats.qupath.project import CLASSES_FILE, data_file, project_file
-from histobridge.formats.table import OWN_RECORDS, SUFFIXES, WRITABLE, foreign_kind, other_kind
-from histobridge.slides.archives import walk
+from histobridge.formats.table import SUFFIXES, WRITABLE, foreign_kind, other_kind
+from histobridge.slides.archives import OWN_RECORDS, walk
 from histobridge.slides.discovery import find_slides, scenes_of, slides_among
 from histobridge.slides.kinds import SLIDE_SUFFIXES, has_suffix, is_zarr
 from histobridge.slides.pairing import slides_for

@@ -8,7 +8,6 @@ import numpy as np
 
 from histobridge.annotations import Annotations
 from histobridge.classes import (
-    QUPATH_CLASSES,
     UNCLASSIFIED_LABEL,
     class_key,
     hex_color,
@@ -48,8 +47,6 @@ _ABOUT_DRAWING = re.compile(
 _NUMBER = re.compile(r"-?\d+")
 _FRACTION = re.compile(r"-?\d*\.\d+(e[-+]\d+)?|.*\de-\d+")
 _SERIAL = re.compile(r".*\d|[0-9a-f-]{12,}")
-# By their names alone, Tumor and Stroma would get one colour.
-_USUAL_COLORS = {class_key(name): color for name, color in QUPATH_CLASSES.items()}
 _MOST_CLASSES = 100
 _MOST_OFFERS = 6
 
@@ -142,8 +139,6 @@ def _with_classes(objects: Annotations, key: str, classes: Array) -> Annotations
         stated = [objects.object_colors[row], *(as_rgb(entries.get(each)) for each in color_keys)]
         if given := [int(rgb) for rgb in stated if rgb >= 0]:
             colors.setdefault(name, unpacked(given[0]))
-        elif usual := _USUAL_COLORS.get(class_key(name)):
-            colors.setdefault(name, usual)
     metadata = [
         {k: v for k, v in (entries or {}).items() if k != key} or None
         for entries in objects.metadata

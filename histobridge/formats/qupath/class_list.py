@@ -4,8 +4,8 @@ import json
 from collections.abc import Mapping
 from pathlib import Path
 
-from histobridge.annotations import Color
-from histobridge.classes import QUPATH_CLASSES, argb, class_key, class_parts, packed
+from histobridge.annotations import QUPATH_CLASSES, Color
+from histobridge.classes import argb, class_key, class_parts, packed
 from histobridge.formats.qupath.project import CLASSES_FILE, class_list
 from histobridge.support.files import write_bytes
 

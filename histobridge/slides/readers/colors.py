@@ -19,7 +19,7 @@ _INKS, _INK_BITS = ("cmyk", "inverted grey"), (8, 10, 12)
 _PIXELS_SAMPLED, _MOST_TILES_SAMPLED = 1 << 20, 4096
 # Lossy codecs overshoot, and cameras have hot pixels.
 _OVERSHOOT, _BRIGHT_PERCENTILE = 1.1, 99.9
-_MOST_FLAT_VALUES = 64
+_MOST_SHADES, _MOST_DARK_SHADES = 64, 4
 
 
 class TrueColors:
@@ -58,7 +58,9 @@ class TrueColors:
         if dtype.kind != "f":
             # Converters fill what was not scanned with the type's largest value.
             scanned = values[values < np.iinfo(dtype).max]
-            if (stated or most) < most or len(np.unique(scanned)) > _MOST_FLAT_VALUES:
+            # In a drawing of few colours it may be the glass, unless the rest is all but black.
+            shades, is_dark = len(np.unique(scanned)), scanned.max() < 2**most / 16
+            if (stated or most) < most or shades > (_MOST_DARK_SHADES if is_dark else _MOST_SHADES):
                 values = scanned
         bright = np.percentile(values, _BRIGHT_PERCENTILE) / _OVERSHOOT
         if dtype.kind == "f" and bright <= 2:

@@ -55,5 +55,5 @@ def open_picture(path: Path, series: int | None, labels: bool) -> StoredImage:
             alpha=None if channels % 2 else channels - 1,
         ),
         palette=np.array(palette, np.uint8).reshape(-1, 3) if palette else None,
-        is_lossy=kind in ("JPEG", "MPO"),
+        is_lossy=kind in ("JPEG", "MPO", "WEBP", "AVIF"),
     )

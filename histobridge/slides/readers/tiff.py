@@ -163,7 +163,9 @@ def _has_size(element: Any, page: Any) -> bool:
 
 
 def _tagged_sides(tiff: Any, page: Any) -> Sides | None:
-    if stated := tiff.is_svs and re.search(r"\|MPP = ([\d.]+)", page.description):
+    # In Aperio's description, an arrow says that the image was shrunk, and MPP is the scan's.
+    is_scan = tiff.is_svs and "->" not in page.description
+    if stated := is_scan and re.search(r"\|MPP = ([\d.]+)", page.description):
         return metadata.both_sides(*[metadata.in_microns(stated[1], "um")] * 2)
     imagej = tiff.imagej_metadata or {}
     across = imagej.get("unit") or _UNITS.get(page.resolutionunit)

@@ -46,6 +46,8 @@ def samples_of(page: Any) -> tuple[Samples, Refusal | None]:
         return Samples(), Refusal(cause, "Export it as an RGB image")
     if page.compression not in tifffile.TIFF.DECOMPRESSORS:
         return Samples(), Refusal(f"we do not read its compression, {_named(page.compression)}")
+    if model.endswith("lab") and page.compression in JPEG_KINDS:
+        return Samples(), Refusal("we do not read Lab in JPEG", "Export it as an RGB image")
     if model == "ycbcr" and _codec_gives_rgb(page):
         model = "rgb"
     if (model, colors) == ("rgb", 4):  # Bio-Formats and others leave out the tag for opacity
