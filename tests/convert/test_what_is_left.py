@@ -1,5 +1,6 @@
 """What `convert` keeps when it is stopped, and what it says of the things that it leaves out."""
 
+from pathlib import Path
 from unittest.mock import patch
 
 import pytest
@@ -57,4 +58,4 @@ def test_what_is_passed_over_has_one_row_and_one_line(cli, cases, tmp_path):
     outcome = cli("convert", cases, tmp_path / "out")
     passed = [name for name, status in statuses(tmp_path / "out") if status == "passed over"]
     assert passed == sorted([*others, "study"])
-    assert [outcome.err.count(name) for name in (*others, "2025/study")] == [1] * 4
+    assert [outcome.err.count(name) for name in (*others, str(Path("2025/study")))] == [1] * 4
