@@ -16,7 +16,7 @@ from histobridge.formats import read_annotations
 from histobridge.formats.qupath import project_file, read_project
 from histobridge.slides.archives import walk
 from histobridge.slides.discovery import scenes_of, slides_among
-from histobridge.slides.kinds import SLIDE_SUFFIXES, is_zarr
+from histobridge.slides.kinds import is_plain_folder, is_slide
 from histobridge.support.files import StrPath, require_file, split_series, with_series
 
 Description = dict[str, Any]
@@ -34,7 +34,7 @@ def describe(
         return _objects(path)
     path = Path(path)
     file = split_series(path)[0]
-    if _is_slide(file):
+    if is_slide(file) and not is_plain_folder(file):
         return _image(with_series(path, series))
     if series is not None and slide is None:
         raise UsageError("`series` picks an image of a slide. Give it with a slide or `slide`.")
@@ -51,10 +51,6 @@ def describe(
         return _folder(path)
     slide = slide if slide is None or series is None else with_series(slide, series)
     return _objects(read_annotations(require_file(path), slide=slide))
-
-
-def _is_slide(file: Path) -> bool:
-    return is_zarr(file) or (file.suffix.lower() in SLIDE_SUFFIXES and not file.is_dir())
 
 
 def _objects(annotations: Annotations) -> Description:
@@ -93,7 +89,7 @@ def _image(path: Path) -> Description:
     from histobridge.masks.files import MaskFile
     from histobridge.slides.readers import list_images, open_image
     from histobridge.slides.readers.colors import TrueColors
-    from histobridge.slides.slide import slide_info
+    from histobridge.slides.slide import info_of
 
     with closing(open_image(path)) as image:
         found: Description = {
@@ -122,7 +118,7 @@ def _image(path: Path) -> Description:
                 classes = [{"value": v, "class": name} for v, name in legend.classes.items()]
                 found |= {"kind": "mask", "mpp": mask.grid.mpp, "downsample": legend.downsample}
                 return found | {"predicted": legend.predicted, "classes": classes}
-    info = slide_info(with_series(path, image.series))
+    info = info_of(path, image)
     found |= {"vendor": info.vendor, "bounds": info.bounds, "series": info.series}
     found["mpp_x"], found["mpp_y"] = image.pixel_sides or (None, None)
     fields = ("series", "kind", "name", "width", "height")
@@ -132,7 +128,7 @@ def _image(path: Path) -> Description:
 
 def _folder(folder: Path) -> Description:
     files = list(walk(folder))
-    chosen = slides_among(filter(_is_slide, files))
+    chosen = slides_among(filter(is_slide, files))
     if not chosen:
         cause = "this folder holds no slides, and is no study, model, results or QuPath project"
         raise InputError(folder, cause, "Give one of those, or a file")

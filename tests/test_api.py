@@ -17,7 +17,7 @@ import tifffile
 import histobridge
 from histobridge import Annotations, UsageError, open_slide, read_annotations
 from histobridge.formats.marks import with_ids
-from histobridge.objects.measure import AREA
+from histobridge.formats.measurements import AREA
 from histobridge.support import progress
 from tests.helpers import RED, TISSUE, annotate, annotated_slide, disc, painted, write_slide
 

@@ -18,7 +18,7 @@ from histobridge.formats.table import SUFFIXES, annotation_files
 from histobridge.results.folder import CORRECTED_FOLDER, RECORD, open_results
 from histobridge.slides.discovery import masks_in
 from histobridge.slides.info import SlideInfo
-from histobridge.slides.kinds import MAY_BE_MASKS, has_suffix, is_zarr
+from histobridge.slides.kinds import MAY_BE_MASKS, has_suffix, is_plain_folder
 from histobridge.slides.mask_names import image_stem, is_mask_name, mask_stem
 from histobridge.slides.names import name_key
 from histobridge.slides.pairing import slides_for
@@ -62,9 +62,7 @@ class Side:
 
 def is_folder(source: object) -> bool:
     """An OME-Zarr slide is none."""
-    if not isinstance(source, str | os.PathLike):
-        return False
-    return os.path.isdir(source) and not is_zarr(Path(source))  # noqa: PTH112 (never raises on odd names)
+    return isinstance(source, str | os.PathLike) and is_plain_folder(Path(source))
 
 
 def sides_of(

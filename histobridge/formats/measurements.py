@@ -15,7 +15,7 @@ from histobridge.support.arrays import Array, batches
 
 # Columns are dense, so objects that each name their own measurements would fill the memory.
 MAX_EMPTY_CELLS = 50_000_000
-_AREA = "Area µm^2"
+AREA = "Area µm^2"
 # QuPath computes these for annotations, and hides a stored measurement of the same name.
 _COMPUTED = re.compile(r"Area (µm|px)\^2|(Perimeter|Length|Centroid [XY]) (µm|px)|Num points")
 
@@ -75,7 +75,7 @@ def without_computed(objects: Annotations) -> dict[str, Array]:
     for name in filter(_COMPUTED.fullmatch, objects.measurements):
         values = np.where(is_annotation, columns[name], np.nan)
         columns[name] = np.where(is_annotation, np.nan, columns[name])
-        if name == _AREA and objects.mpp:
+        if name == AREA and objects.mpp:
             shown = shapely.area(objects.geometries) * objects.mpp**2
             values[np.isclose(values, shown, rtol=0.01, atol=0.01)] = np.nan
         stored = f"{name} (stored)"
@@ -91,6 +91,6 @@ def with_computed_area(objects: Annotations) -> Annotations:
     rows &= objects.predicted & (objects.kinds == "annotation")
     if not (objects.mpp and rows.any()):
         return objects
-    areas = objects.measurements.get(_AREA, np.full(len(objects), np.nan)).copy()
+    areas = objects.measurements.get(AREA, np.full(len(objects), np.nan)).copy()
     areas[rows] = (shapely.area(objects.geometries[rows]) * objects.mpp**2).round(2)
-    return replace(objects, measurements=objects.measurements | {_AREA: areas})
+    return replace(objects, measurements=objects.measurements | {AREA: areas})

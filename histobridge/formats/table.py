@@ -2,7 +2,7 @@
 
 import logging
 import re
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
@@ -32,6 +32,7 @@ from histobridge.geometry import repaired
 from histobridge.slides.archives import OWN_RECORDS, files_under
 from histobridge.slides.info import SlideInfo
 from histobridge.support.files import StrPath, atomic_output, require_file, stem_of
+from histobridge.support.text import first_few
 
 # What may precede the root element: the declaration, comments and a DOCTYPE.
 _XML_PROLOG = rb"(?s)(?:<!--.*?-->|<[?!]|[^<])*+"
@@ -121,15 +122,10 @@ def _read_compressed(path: Path, slide: SlideInfo | None, class_from: str) -> An
             except InputError as error:
                 within = "" if name == path.name else f"in {name}, "
                 raise InputError(path, within + error.cause, error.fix) from None
-    notes = [f"Joined {_some(files)}, as QuPath does."] * (len(files) > 1)
+    notes = [f"Joined {first_few(list(files))}, as QuPath does."] * (len(files) > 1)
     if others := [name for name in copies if name not in files]:
-        notes.append(f"Passed over {_some(others)} in this ZIP.")
+        notes.append(f"Passed over {first_few(others)} in this ZIP.")
     return (Annotations.concatenate(parts) if parts[1:] else parts[0]).with_notes(*notes)
-
-
-def _some(names: Collection[str]) -> str:
-    more = f" and {len(names) - 3:,} more" if len(names) > 3 else ""
-    return ", ".join(list(names)[:3]) + more
 
 
 def write_annotations(

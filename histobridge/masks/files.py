@@ -30,6 +30,7 @@ from histobridge.raster.trace import Outlines, trace_outlines
 from histobridge.roles import BACKGROUND_CLASS, IGNORE_CLASS, ONLY_CLASS
 from histobridge.slides.info import SlideInfo, plausible_mpp
 from histobridge.slides.readers import open_image
+from histobridge.slides.readers.image import LEGEND_KEY
 from histobridge.support.arrays import Array
 from histobridge.support.files import StrPath, atomic_output, require_file
 from histobridge.support.parallel import map_ahead
@@ -40,7 +41,6 @@ IGNORED = 255
 
 _TILE = 512
 _LEVEL_STEP = 4
-_LEGEND_KEY = "histobridge"
 # Keeps the labels of the channels apart.
 _PLANE_STEP = 1 << 40
 _MANY_CLASSES = 64
@@ -90,7 +90,7 @@ def write_mask(raster: Raster, path: Path, legend: Legend, *, source: Path | Non
         grids.append(grids[-1].coarser(_LEVEL_STEP))
     metadata: dict[str, Any] = {
         "axes": "YX",
-        "MapAnnotation": {_LEGEND_KEY: msgspec.json.encode(legend).decode()},
+        "MapAnnotation": {LEGEND_KEY: msgspec.json.encode(legend).decode()},
     }
     if sides := _pixel_sides(raster.grid, legend):
         metadata |= {"PhysicalSizeX": sides[0], "PhysicalSizeY": sides[1]}
@@ -226,10 +226,9 @@ class MaskFile:
         return self._image.levels[0].read(window, fill, self._cache)
 
     def _read_legend(self) -> Legend | None:
-        ome = self._image.ome
-        entry = None if ome is None else ome.find(f".//{{*}}M[@K='{_LEGEND_KEY}']")
+        text = self._image.legend
         try:
-            return None if entry is None else msgspec.json.decode(entry.text or "", type=Legend)
+            return None if text is None else msgspec.json.decode(text, type=Legend)
         except msgspec.DecodeError as error:
             raise InputError(
                 self.path, f"its legend is damaged ({error})", "Make it again"

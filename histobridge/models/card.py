@@ -7,19 +7,19 @@ import msgspec
 
 from histobridge.annotations import Color
 from histobridge.classes import Spellings, class_key, tidy_name
-from histobridge.errors import InputError, UsageError
+from histobridge.errors import InputError
 from histobridge.objects.settings import CleanupGroup
 from histobridge.raster.grid import Window
 from histobridge.slides.color import Corrections
+from histobridge.slides.info import COARSEST_MPP, FINEST_MPP
 
 FORMAT_VERSION = 1
 ONLY_NETWORK = "model"
 RESTORE_FIX = "Copy the whole model folder again"
-_FINEST_MPP, _COARSEST_MPP = 0.01, 1000
 
 Positive = Annotated[int, msgspec.Meta(gt=0)]
 Count = Annotated[int, msgspec.Meta(ge=0)]
-Mpp = Annotated[float, msgspec.Meta(ge=_FINEST_MPP, le=_COARSEST_MPP)]
+Mpp = Annotated[float, msgspec.Meta(ge=FINEST_MPP, le=COARSEST_MPP)]
 Margin = Annotated[int, msgspec.Meta(ge=0, le=1024)]
 Bounds = tuple[float, float, float, float]
 NetworkName = Annotated[str, msgspec.Meta(pattern=r"^[\w-]+$")]
@@ -148,12 +148,6 @@ def tidied(card: ModelCard, path: Path) -> ModelCard:
             for key, table in card.validation.items()
         },
     )
-
-
-def check_mpp(mpp: float) -> None:
-    if not _FINEST_MPP <= mpp <= _COARSEST_MPP:
-        limits = f"from {_FINEST_MPP} to {_COARSEST_MPP}"
-        raise UsageError(f"`mpp` is in µm per pixel, {limits}: not {mpp}.")
 
 
 def expert_name(factor: int) -> str:

@@ -21,7 +21,6 @@ from histobridge.models.card import (
     NetworkCard,
     Pipeline,
     aggregator_name,
-    check_mpp,
     expert_name,
 )
 from histobridge.models.heatmaps import (
@@ -36,7 +35,7 @@ from histobridge.raster.grid import Grid, Raster, Window
 from histobridge.raster.rasterize import PolygonRaster, touched_pixels
 from histobridge.raster.tiles import Cached, TileCache, TileStore, fit_tiles
 from histobridge.slides.color import CorrectedSlide
-from histobridge.slides.info import SlideInfo
+from histobridge.slides.info import SlideInfo, check_mpp
 from histobridge.slides.readers import Level, StoredImage
 from histobridge.slides.slide import Slide
 from histobridge.slides.tissue import find_tissue

@@ -3,10 +3,10 @@
 import numpy as np
 import shapely
 
+from histobridge.formats.measurements import AREA
 from histobridge.geometry import Geometries
 from histobridge.support.arrays import Array, in_batches
 
-AREA = "Area µm^2"
 DIAMETER = "Diameter µm"
 SOLIDITY = "Solidity"
 CONFIDENCE = "Confidence"

@@ -13,7 +13,8 @@ from histobridge.annotations import Annotations
 from histobridge.classes import UNCLASSIFIED_LABEL
 from histobridge.errors import InUseError, UsageError
 from histobridge.formats.marks import review_verdicts
-from histobridge.objects.measure import AREA, CONFIDENCE, DIAMETER, SOLIDITY
+from histobridge.formats.measurements import AREA
+from histobridge.objects.measure import CONFIDENCE, DIAMETER, SOLIDITY
 from histobridge.results.folder import OBJECT_TABLE, SLIDE_TABLE
 from histobridge.results.ledger import Ledger
 from histobridge.results.record import SlideResult

@@ -17,11 +17,13 @@ from histobridge.slides.kinds import (
     MAY_BE_MASKS,
     PICTURE_SUFFIXES,
     SCAN_SUFFIXES,
-    SLIDE_SUFFIXES,
     TIFF_SUFFIXES,
     UNREAD_SUFFIXES,
     ZARR_SUFFIX,
     has_suffix,
+    is_dicom,
+    is_plain_folder,
+    is_slide,
     is_zarr,
 )
 from histobridge.slides.mask_names import image_stem, is_mask_name, looks_like_labels, mask_stem
@@ -54,14 +56,10 @@ def find_slides(paths: StrPath | Iterable[StrPath], series: int | None = None) -
     for path in as_paths(paths):
         if not os.path.lexists(split_series(path)[0]):
             raise InputError(path, "no such file or folder", "Check the path")
-        files = _searched(path) if _is_plain_folder(path) else [path]
+        files = _searched(path) if is_plain_folder(path) else [path]
         for scene in (each for file in files for each in _chosen_scenes(file, series)):
             found.setdefault(real_slide(scene), scene)
     return list(found.values())
-
-
-def _is_plain_folder(path: Path) -> bool:
-    return path.is_dir() and not is_zarr(path)
 
 
 def real_slide(slide: Path) -> Path:
@@ -71,30 +69,24 @@ def real_slide(slide: Path) -> Path:
 
 def _searched(folder: Path) -> list[Path]:
     files = list(walk(folder))
-    if not (slides := slides_among(filter(_may_be_slide, files))):
+    if not (slides := slides_among(filter(is_slide, files))):
         fix = "Give the folder that holds the slide files"
         raise InputError(folder, "there are no slides in this folder or below it", fix)
     # A file that is named after a slide is its annotations, and is no news.
     names = set(chain.from_iterable(map(name_keys, slides)))
-    others = [f for f in files if not _may_be_slide(f) and name_key(stem_of(f)) not in names]
+    others = [f for f in files if not is_slide(f) and name_key(stem_of(f)) not in names]
     if kinds := Counter(each.suffix.lower() or each.name for each in others):
         listed = ", ".join(f"{count} {kind}" for kind, count in kinds.most_common(8))
         log.info("%s: passed over %s: %s.", folder, counted(len(others), "other file"), listed)
     return slides
 
 
-def _may_be_slide(path: Path) -> bool:
-    return has_suffix(path, SLIDE_SUFFIXES) or is_zarr(path)
-
-
 def _chosen_scenes(file: Path, series: int | None) -> list[Path]:
     if series is None and split_series(file)[1] is None:
-        for image in (
-            each for each in images_of(file) if not (each.is_scene or each.copy_of is not None)
-        ):
-            log.info(
-                "%s: passed over as its file's %s.", with_series(file, image.series), image.kind
-            )
+        for image in images_of(file):
+            if not image.is_scene and image.copy_of is None:
+                place = with_series(file, image.series)
+                log.info("%s: passed over as its file's %s.", place, image.kind)
     return scenes_of(with_series(file, series))
 
 
@@ -133,11 +125,11 @@ def slides_under(folder: StrPath) -> list[Path]:
     """Those of the folder and of all below it."""
     if not Path(folder).is_dir():
         raise InputError(folder, "no such folder", "Give `slides` the folder of the slides")
-    return scenes_among(walk(Path(folder)) if _is_plain_folder(Path(folder)) else [Path(folder)])
+    return scenes_among(walk(Path(folder)) if is_plain_folder(Path(folder)) else [Path(folder)])
 
 
 def scenes_among(files: Iterable[Path]) -> list[Path]:
-    slides = slides_among(filter(_may_be_slide, files))
+    slides = slides_among(filter(is_slide, files))
     return list(chain.from_iterable(map(scenes_of, slides)))
 
 
@@ -199,7 +191,7 @@ def masks_in(folder: Path) -> list[Path]:
 
 
 def _dicom_series(path: Path) -> str | None:
-    if path.suffix.lower() == ".dcm":
+    if is_dicom(path):
         import openslide
 
         with suppress(openslide.OpenSlideError), openslide.OpenSlide(path) as slide:

@@ -12,6 +12,8 @@ from histobridge.support.files import split_series
 
 # Outside this range a stated size is a print resolution (72 dpi is 353 µm) or a placeholder.
 PLAUSIBLE_MPP = (0.01, 20.0)
+# What a slide may be read at, and a model work at.
+FINEST_MPP, COARSEST_MPP = 0.01, 1000
 GIVEN_MPP = "--slide-mpp"
 _SAME_MPP = 0.1
 
@@ -89,6 +91,12 @@ def pixel_size(
 def remembered_mpp(mpp: float | None, source: str | None) -> float | None:
     """A size that the user gave for a slide stands until another is given, or `force` is."""
     return mpp if source == GIVEN_MPP else None
+
+
+def check_mpp(mpp: float) -> None:
+    if not FINEST_MPP <= mpp <= COARSEST_MPP:
+        limits = f"from {FINEST_MPP} to {COARSEST_MPP}"
+        raise UsageError(f"`mpp` is in µm per pixel, {limits}: not {mpp}.")
 
 
 def check_given_mpp(given: float | None, slides: Sequence[SlideInfo] = ()) -> None:

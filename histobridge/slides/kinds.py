@@ -58,6 +58,20 @@ def is_zarr(path: Path) -> bool:
     return any(os.access(f"{path}/{name}", os.F_OK) for name in names)
 
 
+def is_slide(path: Path) -> bool:
+    """By its name, or as a Zarr store. It may still be a mask or a thumbnail."""
+    return has_suffix(path, SLIDE_SUFFIXES) or is_zarr(split_series(path)[0])
+
+
+def is_plain_folder(path: Path) -> bool:
+    """A folder to search, as opposed to one that is a slide."""
+    return os.path.isdir(path) and not is_zarr(path)  # noqa: PTH112 (never raises on odd names)
+
+
+def is_dicom(path: Path) -> bool:
+    return path.suffix.lower() == ".dcm"
+
+
 def refuse_unread(path: Path) -> None:
     """Some of these hold a preview that could be opened, and would be taken for the slide."""
     if found := _UNREAD.get(path.suffix.lower()):

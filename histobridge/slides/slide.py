@@ -18,7 +18,7 @@ from histobridge.raster.grid import Grid, Window, mosaic
 from histobridge.raster.tiles import TileCache
 from histobridge.slides.discovery import one_scene, scenes_of
 from histobridge.slides.identity import fingerprint
-from histobridge.slides.info import SlideInfo
+from histobridge.slides.info import SlideInfo, check_mpp
 from histobridge.slides.readers import Level, StoredImage, open_image
 from histobridge.slides.readers.colors import TrueColors
 from histobridge.support.arrays import Array
@@ -54,13 +54,17 @@ def open_slide(
     if image.legend is not None:
         image.close()
         raise InputError(path, "this is a mask, not a slide", "Read its labels with vectorize")
+    return Slide(info_of(place, image), image, cache or TileCache())
+
+
+def info_of(path: Path, image: StoredImage) -> SlideInfo:
     properties = image.properties
     bounds = [properties.get(f"openslide.bounds-{key}") for key in ("x", "y", "width", "height")]
     centre = [properties.get(f"hamamatsu.{axis}OffsetFromSlideCentre") for axis in "XY"]
     # QuPath's older OpenSlide gives bounds only for these.
     is_cropped = properties.get("openslide.vendor") in ("leica", "mirax")
-    info = SlideInfo(
-        place,
+    return SlideInfo(
+        path,
         image.levels[0].width,
         image.levels[0].height,
         image.mpp,
@@ -70,7 +74,6 @@ def open_slide(
         image.aspect,
         image.series,
     )
-    return Slide(info, image, cache or TileCache())
 
 
 def slide_info(path: StrPath) -> SlideInfo:
@@ -162,8 +165,7 @@ class Slide:
         full = Grid(self.width, self.height, 1.0, self.info.mpp)
         if mpp is None:
             return full
-        if not 0.01 <= mpp <= 1000:
-            raise UsageError(f"`mpp` is in µm per pixel, from 0.01 to 1000: not {mpp}.")
+        check_mpp(mpp)
         if self.info.mpp is None:
             self.calibrate()
         return self._square_grid(round(mpp / (self.info.mpp or 1), 9))

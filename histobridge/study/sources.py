@@ -25,7 +25,7 @@ from histobridge.roles import REGION_CLASS, Role, roles_of
 from histobridge.slides.archives import files_under
 from histobridge.slides.discovery import scenes_of, slides_under
 from histobridge.slides.info import SlideInfo
-from histobridge.slides.kinds import ZARR_SUFFIX
+from histobridge.slides.kinds import is_plain_folder
 from histobridge.slides.slide import with_given_mpp
 from histobridge.study.editor import ImportResult
 from histobridge.study.importer import (
@@ -224,7 +224,7 @@ def _projects_and_slides(paths: list[Path], *, search: bool) -> tuple[list[Path]
     loose = []
     for path in paths:
         project = project_file(path)
-        is_archive = search and not project and path.is_dir() and path.suffix != ZARR_SUFFIX
+        is_archive = search and not project and is_plain_folder(path)
         found = [project] if project else files_under(path, [".qpproj"]) if is_archive else []
         projects |= {real_path(each): each for each in found}
         if not project and (not found or slides_under(path)):

@@ -14,11 +14,10 @@ from typing import Any, TextIO
 from histobridge.errors import with_flags
 from histobridge.support.files import stem_of
 from histobridge.support.progress import print_line
-from histobridge.support.text import printable
+from histobridge.support.text import first_few, printable
 
 # A new kind waits this long for its like. Those that come later are summed up at the end.
 SECONDS_HELD = 10.0
-_MOST_NAMED = 3
 # A number on its own, with the word after it. One in quotes is part of a name.
 _NUMBER = re.compile(
     r"(?<!\w)'[^']*'|(?<![^\s(])(\d+(?:,\d{3})*(?:\.\d+)?)(?![\w/\\-]|\.\w)( \w+)?"
@@ -37,12 +36,11 @@ class _Kind:
     def line(self) -> str:
         if (count := len(self.texts)) == 1:
             return self.first
-        first, *later = list(self.texts)[:_MOST_NAMED]
+        first, *later = self.texts
         folder = Path(first).parent
         later = [Path(each).name if Path(each).parent == folder else each for each in later]
-        named = ", ".join([first, *later])
-        others = f" and {count - _MOST_NAMED:,} more" if count > _MOST_NAMED else ""
-        return f"{named}{others} ({count:,} in all): {_with_ranges(list(self.texts.values()))}"
+        named = first_few([first, *later])
+        return f"{named} ({count:,} in all): {_with_ranges(list(self.texts.values()))}"
 
 
 class MessagePrinter(logging.Handler):

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 from histobridge.errors import InputError, Malformed
 from histobridge.support.files import require_file
 
+_MOST_NAMED = 3
 MAX_FILE_BYTES = 8 * 10**9  # a million cells with 100 measurements each are 5 GB of GeoJSON
 
 
@@ -50,6 +51,12 @@ def number(text: str | None) -> float:
 def counted(count: int, noun: str) -> str:
     plural = noun + ("es" if noun.endswith("s") else "s")
     return f"{count:,} {noun if count == 1 else plural}"
+
+
+def first_few(names: Sequence[object]) -> str:
+    """As in 'a, b, c and 4 more'."""
+    more = f" and {len(names) - _MOST_NAMED:,} more" if len(names) > _MOST_NAMED else ""
+    return ", ".join(map(str, names[:_MOST_NAMED])) + more
 
 
 def sentences(counts: Mapping[str, int], noun: str = "object") -> list[str]:

@@ -12,9 +12,10 @@ import msgspec
 from msgspec.structs import replace
 
 from histobridge.errors import InputError, UsageError
-from histobridge.models.card import Architecture, Margin, Mpp, Positive, check_mpp
+from histobridge.models.card import Architecture, Margin, Mpp, Positive
 from histobridge.models.folder import Model
 from histobridge.objects.settings import Cleanup, CleanupGroup
+from histobridge.slides.info import check_mpp
 from histobridge.support.files import StrPath, write_bytes
 from histobridge.support.text import read_utf8
 

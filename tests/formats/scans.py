@@ -1,6 +1,6 @@
 """Synthetic files of scanners whose scans Bio-Formats and OpenSlide lay out differently.
 
-Each takes its scans as (pixels, x, y), at 0.5 µm per pixel.
+Each takes its scans as (pixels, x, y), at 0.5 µm per pixel unless told otherwise.
 """
 
 import struct
@@ -50,27 +50,27 @@ def write_scn(path, *scans):
     return path
 
 
-def write_czi(path, *scans):
-    """A Zeiss slide with one uncompressed tile for each scene."""
+def write_czi(path, *scans, mpp=0.5):
+    """A Zeiss slide with one uncompressed tile for each scene, of 8 or 16 bits."""
 
     def segment(name, data):
         return struct.pack("<16sqq", name, len(data), len(data)) + data
 
-    body, entries = b"", []
+    body, entries, is_deep = b"", [], scans[0][0].itemsize == 2
     for scene, (pixels, x, y) in enumerate(scans):
         height, width = pixels.shape[:2]
         axes = [(b"X", x, width), (b"Y", y, height), (b"C", 0, 1), (b"S", scene, 1), (b"M", 0, 1)]
-        entry = struct.pack("<2siqii6xi", b"DV", 3, 544 + len(body), 0, 0, len(axes))
+        entry = struct.pack("<2siqii6xi", b"DV", 3 + is_deep, 544 + len(body), 0, 0, len(axes))
         entry += b"".join(struct.pack("<4siifi", a, at, size, 0, size) for a, at, size in axes)
         entries.append(entry)
-        header = (struct.pack("<iiq", 0, 0, pixels.size) + entry).ljust(256, b"\0")
+        header = (struct.pack("<iiq", 0, 0, pixels.nbytes) + entry).ljust(256, b"\0")
         body += segment(b"ZISRAWSUBBLOCK", header + pixels[..., ::-1].tobytes())
     width, height = np.max([(x + p.shape[1], y + p.shape[0]) for p, x, y in scans], axis=0)
-    scaling = "".join(f'<Distance Id="{axis}"><Value>5e-7</Value></Distance>' for axis in "XY")
+    scaling = "".join(f'<Distance Id="{axis}"><Value>{mpp}e-6</Value></Distance>' for axis in "XY")
     xml = (
         f"<ImageDocument><Metadata><Information><Image><SizeX>{width}</SizeX><SizeY>{height}"
-        f"</SizeY><SizeS>{len(scans)}</SizeS><PixelType>Bgr24</PixelType></Image></Information>"
-        f"<Scaling><Items>{scaling}</Items></Scaling></Metadata></ImageDocument>"
+        f"</SizeY><SizeS>{len(scans)}</SizeS><PixelType>Bgr{48 if is_deep else 24}</PixelType>"
+        f"</Image></Information><Scaling><Items>{scaling}</Items></Scaling></Metadata></ImageDocument>"
     ).encode()
     directory = segment(b"ZISRAWDIRECTORY", struct.pack("<i124x", len(scans)) + b"".join(entries))
     metadata = segment(b"ZISRAWMETADATA", struct.pack("<i252x", len(xml)) + xml)

@@ -11,6 +11,7 @@ from PIL import Image
 
 from histobridge import InputError, open_slide, rasterize, segment
 from histobridge.slides.discovery import find_slides
+from tests.formats.scans import write_czi
 from tests.helpers import GLASS, TISSUE, annotated_slide, disc, one_line_error, write_slide
 from tests.slides.pictures import error, read_whole, squares, stained
 
@@ -103,52 +104,18 @@ def test_what_openslide_declines_is_not_called_damaged(tmp_path):
         assert "damaged" not in str(refused.value)
 
 
-def write_czi(path, *scenes):
-    """Uncompressed BGR scenes at 2 µm, each with its x on the glass."""
-
-    def segment(name, body):
-        return name.ljust(16, b"\0") + struct.pack("<qq", len(body), len(body)) + body
-
-    blocks, entries, is_deep = b"", b"", scenes[0][1].itemsize == 2
-    for number, (x, pixels) in enumerate(scenes):
-        height, width, _ = pixels.shape
-        entry = struct.pack("<2siqii6xi", b"DV", 3 + is_deep, 544 + len(blocks), 0, 0, 3)
-        for axis, start, size in ((b"X", x, width), (b"Y", 0, height), (b"S", number, 1)):
-            entry += struct.pack("<4siifi", axis, start, size, 0, size)
-        head = (struct.pack("<iiq", 0, 0, pixels.nbytes) + entry).ljust(256, b"\0")
-        blocks += segment(b"ZISRAWSUBBLOCK", head + pixels[..., ::-1].tobytes())
-        entries += entry
-    scaling = "".join(f'<Distance Id="{axis}"><Value>2e-6</Value></Distance>' for axis in "XY")
-    xml = (
-        f"<ImageDocument><Metadata><Information><Image><SizeX>{x + width}</SizeX>"
-        f"<SizeY>{height}</SizeY><SizeS>{len(scenes)}</SizeS>"
-        f"<PixelType>Bgr{48 if is_deep else 24}</PixelType></Image></Information>"
-        f"<Scaling><Items>{scaling}</Items></Scaling></Metadata></ImageDocument>"
-    ).encode()
-    parts = [
-        blocks,
-        segment(b"ZISRAWDIRECTORY", struct.pack("<i124x", len(scenes)) + entries),
-        segment(b"ZISRAWMETADATA", struct.pack("<ii248x", len(xml), 0) + xml),
-        segment(b"ZISRAWATTDIR", bytes(256)),
-    ]
-    at = 544 + np.cumsum([len(part) for part in parts])
-    header = struct.pack("<ii44xqqiq", 1, 0, at[0], at[1], 0, at[2]).ljust(512, b"\0")
-    path.write_bytes(segment(b"ZISRAWFILE", header) + b"".join(parts))
-    return path
-
-
 def test_no_scene_of_a_czi_is_lost(segmented, tmp_path):
     """B1"""
-    path = write_czi(tmp_path / "s.czi", (0, squares()), (1000, squares(seed=2)))
+    path = write_czi(tmp_path / "s.czi", (squares(), 0, 0), (squares(seed=2), 1000, 0), mpp=2)
     assert segmented(path)[1] == {"s": pytest.approx([6400] * 4, rel=0.02)}
 
 
 def test_a_czi_that_openslide_would_read_nearly_black_is_refused(tmp_path):
     """B2"""
     deep = squares().astype(np.uint16)
-    assert error(read_whole(write_czi(tmp_path / "16.czi", (0, deep << 8))), squares()) == 0
+    assert error(read_whole(write_czi(tmp_path / "16.czi", (deep << 8, 0, 0))), squares()) == 0
     with pytest.raises(InputError, match="bioformats2raw"):
-        read_whole(write_czi(tmp_path / "12.czi", (0, deep << 4)))
+        read_whole(write_czi(tmp_path / "12.czi", (deep << 4, 0, 0)))
 
 
 def test_our_masks_are_not_slides(tmp_path):

@@ -249,18 +249,11 @@ def test_subsampled_ycbcr_reads_as_libtiff_reads_it(tmp_path, block):
 def test_what_pillow_saves_looks_as_it_does_over_white(tmp_path, mode, suffix):
     """B3"""
     image = Image.fromarray(PICTURE).convert(mode)
-    suffix = (
-        {"CMYK": ".jpg", "YCbCr": ".jpg", "LAB": ".tif"}.get(mode, suffix)
-        if suffix == ".png"
-        else suffix
-    )
-    options = (
-        {"transparency": 3}
-        if (mode, suffix) == ("P", ".png")
-        else {"quality": 98}
-        if suffix == ".jpg"
-        else {}
-    )
+    if suffix == ".png":
+        suffix = {"CMYK": ".jpg", "YCbCr": ".jpg", "LAB": ".tif"}.get(mode, suffix)
+    options = {"quality": 98} if suffix == ".jpg" else {}
+    if (mode, suffix) == ("P", ".png"):
+        options["transparency"] = 3
     if mode in ("LA", "RGBA"):
         image.putalpha(Image.linear_gradient("L").resize(image.size))
     image.save(path := tmp_path / f"s{suffix}", **options)

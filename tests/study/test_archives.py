@@ -14,6 +14,8 @@ from shapely import box
 import histobridge
 from histobridge import Annotations, import_masks, import_qupath, import_xml, open_study
 from tests.helpers import annotate, annotated_slide, one_line_error, write_project
+from tests.slides.test_scenes import write_images
+from tests.slides.test_zarr import write_zarr
 
 SQUARE = box(20, 10, 60, 50)
 
@@ -88,11 +90,7 @@ def test_a_y_axis_that_runs_upwards(cli, tmp_path, study, command):
 @pytest.fixture
 def scenes(tmp_path):
     (path := tmp_path / "slides/scan.ome.tif").parent.mkdir()
-    with tifffile.TiffWriter(path, ome=True) as tiff:
-        for seed, mpp in enumerate((1, 2)):
-            metadata = {"Name": f"Scene {seed}", "PhysicalSizeX": mpp, "PhysicalSizeY": mpp}
-            tiff.write(noise(seed, 300 + 100 * seed), photometric="rgb", metadata=metadata)
-    return path
+    return write_images(path, ("Scene 0", noise(0), 1), ("Scene 1", noise(1, 400), 2))
 
 
 def test_each_scene_is_a_slide_of_the_study(tmp_path, scenes, study):
@@ -137,14 +135,7 @@ def test_a_projects_scenes_are_slides(tmp_path, scenes, study):
 
 
 def test_an_ome_zarr_folder_is_a_slide_of_the_study(tmp_path, study):
-    zarr = pytest.importorskip("zarr")
-    group = zarr.open_group(store := tmp_path / "slides/a.ome.zarr", mode="w", zarr_format=2)
-    pixels = noise(0).transpose(2, 0, 1)
-    group.create_array("0", shape=pixels.shape, dtype="uint8")[:] = pixels
-    axes = [{"name": name, "type": "space", "unit": "micrometer"} for name in "yx"]
-    level = {"path": "0", "coordinateTransformations": [{"type": "scale", "scale": [1, 2, 2]}]}
-    axes.insert(0, {"name": "c", "type": "channel"})
-    group.attrs["multiscales"] = [{"version": "0.4", "axes": axes, "datasets": [level]}]
+    store = write_zarr(tmp_path / "slides/a.ome.zarr", noise(0), axes="cyx")
     drawn = annotate(store.with_name("a.geojson"), ("A", SQUARE))
     Image.fromarray(np.ones((200, 300), np.uint8)).save(store.with_name("a_mask.png"))
     for given in (store, store.parent):

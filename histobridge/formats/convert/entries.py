@@ -28,6 +28,7 @@ from histobridge.formats.storage import for_qupath
 from histobridge.slides.discovery import slides_among
 from histobridge.slides.identity import fingerprint
 from histobridge.slides.info import SlideInfo
+from histobridge.slides.kinds import is_dicom
 from histobridge.slides.names import SlideNames, name_key
 from histobridge.support.files import copy_file, real_path, split_series
 
@@ -70,7 +71,7 @@ class Entries:
             self._by_name[name_key(file.name)].append(entry)
             if entry.slide_path:
                 self._by_file[real_path(file)].append(entry)
-                if file.suffix.lower() == ".dcm":
+                if is_dicom(file):
                     self._in_series[real_path(file.parent)].append(entry)
         self._ways: dict[Path, list[str]] = {}
         self._used: set[int] = set()
@@ -109,7 +110,7 @@ class Entries:
         entries = self._by_file[real_path(slide.file)] or [
             entry for entry in self._by_name[name_key(slide.file.name)] if self._is_of(entry, slide)
         ]
-        if slide.file.suffix.lower() == ".dcm":
+        if is_dicom(slide.file):
             beside = self._in_series[real_path(slide.file.parent)]
             return entries or [
                 e for e in beside if len(slides_among([slide.file, _file(shown_path(e))])) == 1

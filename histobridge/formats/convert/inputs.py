@@ -14,7 +14,7 @@ from histobridge.formats.qupath.project import CLASSES_FILE, data_file, project_
 from histobridge.formats.table import SUFFIXES, WRITABLE, foreign_kind, other_kind
 from histobridge.slides.archives import OWN_RECORDS, walk
 from histobridge.slides.discovery import find_slides, scenes_of, slides_among
-from histobridge.slides.kinds import SLIDE_SUFFIXES, has_suffix, is_zarr
+from histobridge.slides.kinds import has_suffix, is_dicom, is_slide
 from histobridge.slides.pairing import slides_for
 from histobridge.support.files import (
     StrPath,
@@ -100,14 +100,14 @@ class Inputs:
         taken = [slide for source in self.sources for slide in source.slides]
         bare = _others(self.slides, taken)
         # Annotations may be named after any file of a DICOM series.
-        firsts = set(slides_among(slide for slide in (*taken, *bare) if _is_dicom(slide)))
-        return [Source((slide,)) for slide in bare if not _is_dicom(slide) or slide in firsts]
+        firsts = set(slides_among(slide for slide in (*taken, *bare) if is_dicom(slide)))
+        return [Source((slide,)) for slide in bare if not is_dicom(slide) or slide in firsts]
 
     def passed_over(self, *, to_project: bool) -> dict[Path, str]:
         """Each file that is neither converted nor the slide of what is, with the reason."""
         slides = [split_series(slide)[0] for source in self.sources for slide in source.slides]
         used = [*slides, *(source.file for source in self.sources if source.file)]
-        series_folders = {real_path(slide.parent) for slide in slides if _is_dicom(slide)}
+        series_folders = {real_path(slide.parent) for slide in slides if is_dicom(slide)}
         reasons = dict(self._reasons)
         files = (split_series(path)[0] for path in (*self._seen, *self._given_slides))
         for path in _others((file for file in files if file not in reasons), used):
@@ -115,7 +115,7 @@ class Inputs:
                 reasons[path] = "it is a QuPath project, which is converted only if it is an input"
             elif not is_slide(path):
                 reasons[path] = _other_kind(path)
-            elif not (_is_dicom(path) and real_path(path.parent) in series_folders):
+            elif not (is_dicom(path) and real_path(path.parent) in series_folders):
                 thumbnail = "it is a thumbnail, a mask or another form of a slide"
                 reasons[path] = thumbnail if to_project else "it has no annotation file"
         return reasons
@@ -233,11 +233,3 @@ def _beside_scans(seen: list[Path]) -> list[Path]:
 def _other_kind(file: Path) -> str:
     kind = other_kind(file) if file.name.lower().endswith(SUFFIXES) else None
     return f"it is {kind or 'no slide or annotation file of a kind that is read'}"
-
-
-def is_slide(path: Path) -> bool:
-    return has_suffix(path, SLIDE_SUFFIXES) or is_zarr(split_series(path)[0])
-
-
-def _is_dicom(path: Path) -> bool:
-    return path.suffix.lower() == ".dcm"

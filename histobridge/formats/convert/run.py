@@ -12,7 +12,7 @@ from histobridge.formats.class_table import ClassTable
 from histobridge.formats.convert.audit import PASSED_OVER, AuditTable, ConversionRow
 from histobridge.formats.convert.converter import Conversion, Converter
 from histobridge.formats.convert.entries import Entries
-from histobridge.formats.convert.inputs import UNSEARCHED, Inputs, Target, is_slide
+from histobridge.formats.convert.inputs import UNSEARCHED, Inputs, Target
 from histobridge.formats.convert.layers import check_layers, has_layers, row_path, write_layers
 from histobridge.formats.convert.names import output_files
 from histobridge.formats.convert.sources import Source
@@ -21,6 +21,7 @@ from histobridge.formats.qupath.project_writer import NewEntries
 from histobridge.formats.table import SUFFIXES, WRITABLE
 from histobridge.geometry import MAX_COORDINATE
 from histobridge.slides.discovery import find_slides
+from histobridge.slides.kinds import is_slide
 from histobridge.support.files import (
     LOCK_NAME,
     StrPath,

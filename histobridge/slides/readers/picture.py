@@ -33,14 +33,12 @@ def open_picture(path: Path, series: int | None, labels: bool) -> StoredImage:
             mode = "RGB"
         palette = image.getpalette() if mode == "P" else None
     sample = np.atleast_3d(np.asarray(Image.new(mode, (1, 1))))
-    with path.open("rb") as file:
-        depth, color_type = file.read(_PNG_DEPTH_AT + 2).ljust(_PNG_DEPTH_AT + 2)[-2:]
-    if is_deep := kind == "PNG" and depth == 16:  # Pillow keeps only the upper half of colours
-        stored = _PNG_CHANNELS[color_type]
-        sample = np.empty((1, 1, stored + (is_clear and stored % 2)), np.uint16)
+    # Pillow keeps only the upper half of a deep PNG's colours.
+    if deep := _deep_channels(path) if kind == "PNG" else 0:
+        sample = np.empty((1, 1, deep + (is_clear and deep % 2)), np.uint16)
 
     def decode(_: Window) -> Array:
-        if is_deep:
+        if deep:
             return np.atleast_3d(imagecodecs.png_decode(path.read_bytes()))
         with Image.open(path) as image:
             return np.atleast_3d(np.asarray(image if image.mode == mode else image.convert(mode)))
@@ -57,3 +55,10 @@ def open_picture(path: Path, series: int | None, labels: bool) -> StoredImage:
         palette=np.array(palette, np.uint8).reshape(-1, 3) if palette else None,
         is_lossy=kind in ("JPEG", "MPO", "WEBP", "AVIF"),
     )
+
+
+def _deep_channels(png: Path) -> int:
+    """0 unless it has 16 bits for each."""
+    with png.open("rb") as file:
+        depth, color_type = file.read(_PNG_DEPTH_AT + 2)[-2:]
+    return _PNG_CHANNELS[color_type] if depth == 16 else 0

@@ -61,9 +61,7 @@ def open_vendor_slide(path: Path, series: int | None, labels: bool) -> StoredIma
     properties = dict(handle.properties)
     if vendor == _PLAIN_TIFF:
         # OpenSlide sees only the first image, none of OME's pyramid, and few kinds of colour.
-        # Its bounds of a sparse file are no scanned area, and no viewer crops to them.
         handle.close()
-        properties = {k: v for k, v in properties.items() if not k.startswith("openslide.bounds")}
         return replace(open_tiff(path, series, labels), properties=properties)
     try:
         check_series(path, series or 0, [ImageSummary(0, "", *handle.dimensions)])
