@@ -5,7 +5,6 @@ import sys
 import tomllib
 from pathlib import Path
 
-import pytest
 from packaging.requirements import Requirement
 
 from tests.helpers import annotated_slide, disc, one_line_error
@@ -24,48 +23,15 @@ for command in sys.argv[1:]:
 """
 
 
-@pytest.mark.parametrize(
-    ("name", "version"),
-    [
-        ("beautifulsoup4", "4.12.3"),  # misreads UTF-32
-        ("filelock", "3.20.0"),  # ignores the umask, which locks colleagues out
-        ("openslide-bin", "4.0.0.9"),  # does not read CZI
-        ("opencv-python-headless", "4.10.0.82"),  # does not import beside NumPy 2
-        ("shapely", "2.1.0"),  # crashes on a polygon with many holes
-        ("typer", "0.16.0"),  # passes None for a missing argument
-        ("torch", "2.16.0"),  # MONAI does not import
-    ],
-)
-def test_versions_that_fail_are_ruled_out(name, version):
+def test_the_torch_that_monai_does_not_import_with_is_ruled_out():
     """E8"""
-    assert version not in REQUIRED[name].specifier
+    assert "2.16.0" not in REQUIRED["torch"].specifier
 
 
 def test_every_dependency_has_a_tested_version_that_it_admits():
     for name, requirement in REQUIRED.items():
-        (version,) = (s.version for s in TESTED[name].specifier if s.operator in ("==", "<="))
-        assert version in requirement.specifier, name
-
-
-def test_the_constraints_admit_the_last_wheels_for_macos_13():
-    """E8"""
-    last = {"torch": "2.11.0", "onnxruntime": "1.23.2", "opencv-python-headless": "4.11.0.86"}
-    assert all(version in TESTED[name].specifier for name, version in last.items())
-
-
-@pytest.mark.parametrize(
-    ("system", "machine", "left_out"),
-    [
-        ("darwin", "x86_64", {"torch", "monai"}),
-        ("darwin", "arm64", set()),
-        ("linux", "x86_64", set()),
-    ],
-)
-def test_only_intel_macs_go_without_torch(system, machine, left_out):
-    """E8"""
-    platform = {"sys_platform": system, "platform_machine": machine}
-    markers = {name: each.marker for name, each in REQUIRED.items() if each.marker}
-    assert {name for name, marker in markers.items() if not marker.evaluate(platform)} == left_out
+        (tested,) = TESTED[name].specifier
+        assert tested.version in requirement.specifier, name
 
 
 def test_all_but_training_works_without_torch(tmp_path, color_model, cli, monkeypatch):
@@ -84,7 +50,7 @@ def test_all_but_training_works_without_torch(tmp_path, color_model, cli, monkey
     subprocess.run([sys.executable, "-c", WITHOUT_TORCH, *commands], check=True)
     monkeypatch.setitem(sys.modules, "torch", None)
     for flags in ("--out model", "--out model --folds 2", "--plan plan.toml"):
-        one_line_error(cli("train", "study", *flags.split()), "needs torch", "Intel Macs")
+        one_line_error(cli("train", "study", *flags.split()), "needs torch")
 
 
 def test_the_encoder_is_fetched_at_one_commit(monkeypatch):

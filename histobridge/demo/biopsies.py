@@ -42,7 +42,7 @@ def make_biopsy(
         placed = _place(core, is_scarred, rng)
         _draw_cortex(image, core, rng)
         for outline, scarred in zip(placed, is_scarred, strict=True):
-            _draw_glomerulus(image, outline, scarred, rng)
+            _draw_glomerulus(image, outline, bool(scarred), rng)
         outlines += placed
         classes += [SCLEROTIC if scarred else HEALTHY for scarred in is_scarred]
     annotations = Annotations.of(outlines, classes=classes, colors=COLORS, mpp=MPP)

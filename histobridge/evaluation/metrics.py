@@ -1,6 +1,7 @@
 """Scores from counts. A score with nothing to measure is None, never 0 or 1."""
 
 from collections.abc import Iterable, Sequence
+from typing import SupportsFloat
 
 import msgspec
 import numpy as np
@@ -56,8 +57,8 @@ class Scores(msgspec.Struct):
     object_confusion: list[list[int]]
 
 
-def ratio(part: float, whole: float) -> Score:
-    return float(part / whole) if whole else None
+def ratio(part: SupportsFloat, whole: SupportsFloat) -> Score:
+    return float(part) / float(whole) if whole else None
 
 
 def mean(scores: Iterable[Score]) -> Score:

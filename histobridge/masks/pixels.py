@@ -156,7 +156,7 @@ def _is_reordered(path: Path, palette: Array, painted: list[Array]) -> bool:
     has_black = any((block == 0).any() for block in labels)
     is_mostly_white = sum((block == 255).sum() - block.size / 2 for block in labels) > 0
     starts_with_class = np.ptp(palette[0]) > 0 and (has_black or is_mostly_white)
-    return starts_with_class or _is_blended(labels, instances=False)
+    return bool(starts_with_class) or _is_blended(labels, instances=False)
 
 
 def _visible(image: StoredImage, sample: list[Array]) -> Callable[[Array], Array]:

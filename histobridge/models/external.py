@@ -164,7 +164,7 @@ class ExternalRuntime:
             scaling = np.array([given.normalisation.mean, given.normalisation.std], np.float32)
             pixels = (pixels / np.float32(255) - scaling[0]) / scaling[1]
         pixels = pixels if self._channels_last else pixels.transpose(2, 0, 1)
-        batch = np.stack([pixels] * self._batch).astype(_TYPES[self._input.type], order="C")
+        batch: Array = np.stack([pixels] * self._batch).astype(_TYPES[self._input.type], order="C")
         try:
             answer = self._graph.run({self._input.name: batch})[0]
         except Exception as error:  # its exception classes share no base of their own

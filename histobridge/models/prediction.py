@@ -8,7 +8,6 @@ from dataclasses import dataclass
 from functools import partial
 from itertools import accumulate
 from pathlib import Path
-from typing import Generic, TypeVar
 
 import cv2
 import numpy as np
@@ -46,7 +45,6 @@ from histobridge.support.progress import progress
 # Tiles are fitted to the tissue in steps of this many pixels, or of the network's stride.
 _CELL = 32
 
-Card = TypeVar("Card", bound=Pipeline)
 Encode = Callable[[Array, Array], Array | None]
 """Turns a tile's logits, and the mask of the wanted area, into what is stored."""
 
@@ -54,7 +52,7 @@ log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
-class Predictor(Generic[Card]):
+class Predictor[Card: Pipeline]:
     card: Card
     runtimes: Mapping[str, Runtime]
     tile: int | None = None

@@ -68,8 +68,7 @@ def choose_device(request: str = "auto") -> str:
 def require_torch(purpose: str) -> None:
     if not _has_torch():
         raise HistobridgeError(
-            f"{purpose} needs torch and MONAI, which are not installed. Intel Macs have no torch: "
-            "train on another machine, and copy the model here to segment with it."
+            f"{purpose} needs torch and MONAI, which are not installed. Install histobridge again."
         )
 
 

@@ -164,7 +164,7 @@ def _from_cores(
 
 
 def _is_sure(pixels: Array) -> Array:
-    total = sum(pixels[..., channel].astype(np.uint16) for channel in range(pixels.shape[2] - 1))
+    total = reduce(np.add, np.moveaxis(pixels[..., :-1], 2, 0).astype(np.uint16))
     return np.greater(total, _SURE * 255).view(np.uint8)
 
 

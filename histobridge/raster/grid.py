@@ -187,4 +187,4 @@ def content_window(mask: Array) -> Window:
     if not len(rows):
         return Window(0, 0, 0, 0)
     columns = np.flatnonzero(mask[rows[0] : rows[-1] + 1].any(axis=0))
-    return Window.around(columns[0], rows[0], columns[-1] + 1, rows[-1] + 1)
+    return Window.around(*map(int, (columns[0], rows[0], columns[-1] + 1, rows[-1] + 1)))

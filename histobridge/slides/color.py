@@ -168,4 +168,4 @@ def _traits(image: Array) -> list[float] | None:
     strength = np.log(mean.mean())
     red, green, blue = mean / mean.sum()
     hue = (red - blue) / np.sqrt(2), (2 * green - red - blue) / np.sqrt(6)
-    return [strength, *hue, middle - strength, fine - middle, middle - coarse]
+    return [*map(float, (strength, *hue, middle - strength, fine - middle, middle - coarse))]

@@ -122,7 +122,7 @@ def _may_have_strokes(picture: Picture) -> bool:
             picture.stained & _smooth(picture.grain, picture.noise),
         )
     )
-    cores = np.bitwise_and(inner, reduce(np.bitwise_or, _by_pen(_hsv(image, glass)).values()))
+    cores = inner.view(np.uint8) & reduce(np.bitwise_or, _by_pen(_hsv(image, glass)).values())
     return any(True for _ in _parts(cores, (_SHORTEST_UM / picture.mpp - 2 * _EDGE) // 3))
 
 

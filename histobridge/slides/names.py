@@ -7,7 +7,6 @@ from collections.abc import Iterable, Mapping, Sequence
 from functools import lru_cache
 from itertools import product
 from pathlib import Path, PurePath, PureWindowsPath
-from typing import TypeVar
 
 from histobridge.errors import InputError
 from histobridge.slides.kinds import (
@@ -22,8 +21,6 @@ from histobridge.support.files import (
     split_series,
     stem_of,
 )
-
-Item = TypeVar("Item")
 
 
 def name_key(name: str) -> str:
@@ -86,7 +83,7 @@ def _fit(slide: Path, name: StrPath) -> tuple[int, bool, bool]:
     return shared, PureWindowsPath(name).name == slide.name, named[0] in spelled
 
 
-def best_fits(fits: Mapping[Item, tuple[int, ...]]) -> list[Item]:
+def best_fits[Item](fits: Mapping[Item, tuple[int, ...]]) -> list[Item]:
     best = max(fits.values(), default=None)
     return [item for item, each in fits.items() if each == best]
 

@@ -10,11 +10,8 @@ import stat
 import time
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
-from typing import TypeVar
 
 from histobridge.errors import InUseError
-
-T = TypeVar("T")
 
 SECONDS_OF_PATIENCE = 3.0
 _MOST_NAMED = 3
@@ -29,7 +26,7 @@ def check_free(paths: Iterable[Path]) -> None:
     raise in_use(*held)
 
 
-def patiently(path: Path, change: Callable[[], T]) -> T:
+def patiently[T](path: Path, change: Callable[[], T]) -> T:
     """Make a change to the file or folder, as soon as other programs let go of it."""
     for _ in _attempts():
         try:

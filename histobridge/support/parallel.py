@@ -5,12 +5,8 @@ import os
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Sequence
 from pathlib import Path
-from typing import TypeVar
 
 from histobridge.errors import FileError, HistobridgeError, InputError
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 _SECONDS_TO_CONNECT = 20
 
@@ -24,7 +20,7 @@ def core_count() -> int:
     return os.cpu_count() or 1
 
 
-def map_ahead(
+def map_ahead[Item, Result](
     function: Callable[[Item], Result], items: Iterable[Item], workers: int | None = None
 ) -> Generator[Result, None, None]:
     """Like `map`, in threads that stay a few items ahead, so memory is bounded. 0 uses none."""
@@ -47,7 +43,7 @@ def map_ahead(
         pool.shutdown(cancel_futures=True)
 
 
-def each_slide(
+def each_slide[Result](
     tasks: Sequence[tuple[Path, Callable[[], Result]]], scheduler: str | None
 ) -> Generator[Result | FileError, None, None]:
     """Each task's result in order, or the error of its slide, which does not stop the others."""
@@ -89,7 +85,7 @@ def each_slide(
                 ) from error
 
 
-def _attempt(task: Callable[[], Result]) -> Result | FileError:
+def _attempt[Result](task: Callable[[], Result]) -> Result | FileError:
     try:
         return task()
     except FileError as error:

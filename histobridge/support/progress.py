@@ -5,9 +5,7 @@ import sys
 import time
 from collections.abc import Callable, Iterable, Iterator, Sized
 from contextlib import contextmanager
-from typing import Any, TypeVar
-
-T = TypeVar("T")
+from typing import Any
 
 SECONDS_BEFORE_BAR = 0.5
 SECONDS_BETWEEN_LINES = 20
@@ -51,7 +49,7 @@ def progress(description: str, total: float) -> Iterator[Callable[[float], None]
             bar.close()
 
 
-def track(items: Iterable[T], description: str, total: int | None = None) -> Iterator[T]:
+def track[T](items: Iterable[T], description: str, total: int | None = None) -> Iterator[T]:
     """Iterate with progress. `total` is needed only when `items` has no length."""
     with progress(description, len(items) if isinstance(items, Sized) else total or 1) as update:
         for done, item in enumerate(items, 1):

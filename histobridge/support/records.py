@@ -2,7 +2,6 @@
 
 import os
 from pathlib import Path
-from typing import TypeVar
 
 import msgspec
 
@@ -10,14 +9,12 @@ from histobridge.errors import InputError
 from histobridge.support.files import real_path, write_bytes
 from histobridge.support.text import printable
 
-Record = TypeVar("Record")
-
 
 class _Versioned(msgspec.Struct):
     format_version: int = 1
 
 
-def read_record(path: Path, kind: type[Record], version: int, made_by: str) -> Record:
+def read_record[Record](path: Path, kind: type[Record], version: int, made_by: str) -> Record:
     if not path.is_file():
         cause = f"it has no {path.name}" if path.parent.exists() else "no such folder"
         raise InputError(path.parent, cause, f"Give a folder that `histobridge {made_by}` wrote")

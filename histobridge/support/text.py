@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
+from typing import SupportsInt
 
 from histobridge.errors import InputError, Malformed
 from histobridge.support.files import require_file
@@ -48,7 +49,7 @@ def number(text: str | None) -> float:
         raise Malformed(f"{(text or '')[:40]!r} stands where a number should") from None
 
 
-def counted(count: int, noun: str) -> str:
+def counted(count: SupportsInt, noun: str) -> str:
     plural = noun + ("es" if noun.endswith("s") else "s")
     return f"{count:,} {noun if count == 1 else plural}"
 
@@ -59,7 +60,7 @@ def first_few(names: Sequence[object]) -> str:
     return ", ".join(map(str, names[:_MOST_NAMED])) + more
 
 
-def sentences(counts: Mapping[str, int], noun: str = "object") -> list[str]:
+def sentences(counts: Mapping[str, SupportsInt], noun: str = "object") -> list[str]:
     """Fill each template's {} with its count of `noun`, leaving out those that count none."""
     return [text.replace("{}", counted(n, noun), 1) for text, n in counts.items() if n]
 

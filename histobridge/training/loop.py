@@ -9,7 +9,6 @@ from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass, field
 from itertools import count
 from pathlib import Path
-from typing import Generic, TypeVar
 
 import msgspec
 import torch
@@ -45,7 +44,6 @@ class Quality:
     """How far the score can differ by chance."""
 
 
-Result = TypeVar("Result", bound=Quality)
 Weights = dict[str, torch.Tensor]
 
 
@@ -75,7 +73,7 @@ class Learner:
     was_asked_to_stop: bool = False
 
 
-class Loop(Generic[Result]):
+class Loop[Result: Quality]:
     """`validate` is told how many pixels it may look at."""
 
     def __init__(

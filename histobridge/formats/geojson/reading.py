@@ -39,6 +39,7 @@ _FOR_NAN = {b"NaN": b"null", b"Infinity": b'"Infinity"', b"-Infinity": b'"-Infin
 _ORIGIN = re.compile(rb'.*"histobridge":{"origin":\[(-?\d+\.?\d*),(-?\d+\.?\d*)]')
 _GEOMETRY_MEMBERS = ("type", "coordinates", "geometries", "isEllipse", "plane")
 _MOST_KNOWN_TRAITS = 1000
+_DEEPEST = 100
 _NO_GEOMETRY = re.compile(rb"null|\{\s*}|\[\s*]")  # R writes a gap as {}
 
 _decode = Decoder().decode
@@ -243,7 +244,9 @@ class _Objects:
         self.measurements = MeasurementColumns()
         self.events: Counter[str] = Counter()
 
-    def add(self, feature: Feature, parent: int) -> None:
+    def add(self, feature: Feature, parent: int, depth: int = 0) -> None:
+        if depth > _DEEPEST:  # each level copies the text of those below it
+            raise RecursionError
         # Most objects have the same properties as many others.
         traits = self.known_traits.get(text := bytes(feature.properties))
         children: list[Raw] = []
@@ -259,7 +262,7 @@ class _Objects:
             self._add_row(feature, traits, kind, parent)
             parent = len(self.rows) - 1
         for child in children:
-            self.add(_feature(child), parent)
+            self.add(_feature(child), parent, depth + 1)
 
     def _add_row(self, feature: Feature, traits: Traits, kind: str, parent: int) -> None:
         row, geometry, extras = len(self.rows), feature.geometry, traits.extras
