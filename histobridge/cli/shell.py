@@ -18,7 +18,7 @@ _NAMES_A_PATH = re.compile("FILE|DIR|SLIDE|HERE")
 def expanded(arguments: list[str], parameters: list[Any]) -> Iterator[str]:
     """With ~ and wildcards filled in. `parameters` are those of the command."""
     takes_path = {
-        flag: each.type.name == "path" or bool(_NAMES_A_PATH.search(each.metavar or ""))
+        flag: "Path" in each.bare_type() or bool(_NAMES_A_PATH.search(each.metavar or ""))
         for each in parameters
         if each.param_type_name == "option" and not each.is_flag
         for flag in each.opts

@@ -106,7 +106,7 @@ def _candidates(path: Path, tiff: Any, labels: bool) -> list[Candidate]:
 
 def _numbered(tiff: Any, ome: Any, labels: bool) -> Iterator[tuple[int, list[Any], Any]]:
     """Each image's number, its levels as tifffile's series, and its OME element."""
-    if tiff.is_svs:
+    if tiff.pages.first.is_svs:
         # As in OpenSlide, the tiled pages are levels. The rest are the label and the like.
         pages = [page.aspage() for page in tiff.pages]
         pages = pages[:1] + [page for page in pages[1:] if page.is_tiled]
@@ -164,7 +164,7 @@ def _has_size(element: Any, page: Any) -> bool:
 
 def _tagged_sides(tiff: Any, page: Any) -> Sides | None:
     # In Aperio's description, an arrow says that the image was shrunk, and MPP is the scan's.
-    is_scan = tiff.is_svs and "->" not in page.description
+    is_scan = tiff.pages.first.is_svs and "->" not in page.description
     if stated := is_scan and re.search(r"\|MPP = ([\d.]+)", page.description):
         return metadata.both_sides(*[metadata.in_microns(stated[1], "um")] * 2)
     imagej = tiff.imagej_metadata or {}
