@@ -7,6 +7,7 @@ from typer import Argument, Exit, Option
 
 import histobridge
 from histobridge.cli import options
+from histobridge.cli.masks import Points
 from histobridge.cli.printing import print_import, print_table
 
 StudyOut = Annotated[Path, Option(metavar="STUDY", help="The study to make or add to.")]
@@ -58,6 +59,7 @@ def import_xml_command(
         Path | None, Option(metavar="FILE.csv", help="The class of each slide's layers.")
     ] = None,
     class_from: options.ClassFrom = "auto",
+    points: Points = None,
     flip_y: options.FlipY = False,
     shared: dict[str, Any],
     scheduler: options.Scheduler = None,
@@ -67,10 +69,12 @@ def import_xml_command(
     \b
     Examples:
       histobridge import-xml slides/ --roi "Valid region" --out study
+      histobridge import-xml slides/ --points 3 --out study
       histobridge import-xml slides/ --dry-run --classes layers.csv
       histobridge import-xml slides/ --classes layers.csv --out study
     """
-    shared |= {"annotations": annotations, "class_from": class_from, "flip_y": flip_y}
+    shared |= {"annotations": annotations, "class_from": class_from}
+    shared |= {"points": points, "flip_y": flip_y}
     if dry_run:
         from histobridge.support.tables import read_table
 
@@ -103,6 +107,7 @@ def import_qupath_command(
         bool, Option("--detections", help="Import detections and cells, not annotations.")
     ] = False,
     class_from: options.ClassFrom = "auto",
+    points: Points = None,
     flip_y: options.FlipY = False,
     plane: options.Plane = None,
     shared: dict[str, Any],
@@ -122,6 +127,7 @@ def import_qupath_command(
         path_map=options.pairs(path_map, "--path-map"),
         detections=detections,
         class_from=class_from,
+        points=points,
         flip_y=flip_y,
         plane=plane,
         **shared,

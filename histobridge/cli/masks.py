@@ -9,6 +9,10 @@ import histobridge
 from histobridge.cli import options
 from histobridge.cli.printing import print_table
 
+Points = Annotated[
+    float | None, Option(metavar="RADIUS", help="Make each dot an object of this radius in µm.")
+]
+
 
 def rasterize_command(
     annotations: Annotated[Path, Argument(help="An annotation file of any format.")],
@@ -23,6 +27,7 @@ def rasterize_command(
     ignore: options.Ignore = None,
     background: options.Background = None,
     rank: options.Rank = None,
+    points: Points = None,
     plane: options.Plane = None,
     flip_y: options.FlipY = False,
     force: options.Force = False,
@@ -46,6 +51,7 @@ def rasterize_command(
         ignore=ignore or (),
         background=background or (),
         rank=rank or (),
+        points=points,
         plane=plane,
         flip_y=flip_y,
         force=force,

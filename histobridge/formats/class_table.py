@@ -7,6 +7,7 @@ from itertools import chain
 from pathlib import Path
 
 import numpy as np
+import shapely
 
 from histobridge.annotations import PALETTE, Annotations, Color
 from histobridge.classes import (
@@ -19,6 +20,7 @@ from histobridge.classes import (
 )
 from histobridge.errors import InputError
 from histobridge.formats.parsing import html_color
+from histobridge.formats.tools import are_dots, are_lines
 from histobridge.roles import IGNORE_CLASS
 from histobridge.slides.names import RowNames, name_key
 from histobridge.support.files import atomic_output
@@ -32,25 +34,33 @@ def write_class_table(
     slides: Iterable[tuple[Path, Annotations]],
     among: Iterable[Path],
     renames: Mapping[str, str],
+    *,
+    marks: bool = False,
 ) -> None:
-    """A slide is called by its path if it has a namesake `among` those of the command."""
+    """A slide is called by its path if it has a namesake `among` those of the command.
+
+    With `marks`, layers that have only dots or lines are listed too.
+    """
     uses = Counter(name_key(path.name) for path in set(among))
     rows: list[tuple[object, ...]] = []
     for path, drawn in slides:
         name = path.name if uses[name_key(path.name)] == 1 else path.as_posix()
-        rows += _layer_rows(name, drawn, rename_classes(drawn, renames))
+        rows += _layer_rows(name, drawn, rename_classes(drawn, renames), marks)
     with atomic_output(table, backup=True) as partial:
         write_table(partial, _HEADER, rows)
 
 
 def _layer_rows(
-    slide: str, drawn: Annotations, renamed: Annotations
+    slide: str, drawn: Annotations, renamed: Annotations, marks: bool
 ) -> Iterator[tuple[object, ...]]:
     """A row for each layer with areas. `renamed` has the same objects after `renames`."""
-    areas = drawn.has_area
-    labels = _layer_labels(drawn)
-    first = {label: row for row, label in reversed(list(enumerate(labels))) if areas[row]}
-    for label, count in Counter(labels[areas]).items():
+    labels, amounts = _layer_labels(drawn), drawn.has_area.astype(int)
+    if marks:
+        dots = are_dots(drawn) * shapely.get_num_geometries(drawn.geometries)
+        outlined = set(labels[drawn.has_area])
+        amounts += (dots + are_lines(drawn)) * np.array([e not in outlined for e in labels], bool)
+    first = {label: row for row, label in reversed(list(enumerate(labels))) if amounts[row]}
+    for label, count in Counter(labels.repeat(amounts)).items():
         yield (
             slide,
             label,
@@ -86,7 +96,8 @@ class ClassTable:
                 self._colors.setdefault(class_key(row["class"]), next(free, choices[0]))
         self._names = RowNames(path, filter(None, self._rows), slides)
 
-    def apply(self, slide: Path, drawn: Annotations) -> Annotations:
+    def apply(self, slide: Path, drawn: Annotations, *, dots: bool = False) -> Annotations:
+        """A layer needs a row if it has areas, or if it has dots and `dots` count."""
         wanted: dict[str, str] = {}
         for row in chain.from_iterable(self._rows[name] for name in self._names.of(slide)):
             name = row["class"] or IGNORE_CLASS
@@ -95,10 +106,12 @@ class ClassTable:
                 raise InputError(self._path, cause, "Keep one row for it")
         classes = drawn.classes.copy()
         colors: dict[str, Color] = {}
-        labels, areas = _layer_labels(drawn), drawn.has_area
-        for label in dict.fromkeys(labels[areas]):
+        labels, needed = _layer_labels(drawn), _counting(drawn, dots)
+        for label in dict.fromkeys([*labels[needed], *labels[are_dots(drawn) | are_lines(drawn)]]):
             rows = labels == label
             if _layer_key(label) not in wanted:
+                if not needed[rows].any():
+                    continue
                 cause = f"it has no row for layer {label} of {slide.name}"
                 fix = "Add one, or write a new table with `write_layer_table`"
                 raise InputError(self._path, cause, fix)
@@ -119,9 +132,13 @@ def _layer_key(label: str) -> str:
     return str(int(whole)) if whole.isdecimal() and not fraction.strip("0") else class_key(label)
 
 
-def unnamed_layers(drawn: Annotations) -> dict[str, Color]:
-    areas = drawn.has_area
-    pairs = dict.fromkeys(zip(drawn.layers[areas], drawn.classes[areas], strict=True))
+def _counting(drawn: Annotations, dots: bool) -> np.ndarray:
+    return drawn.has_area | are_dots(drawn) if dots else drawn.has_area
+
+
+def unnamed_layers(drawn: Annotations, *, dots: bool = False) -> dict[str, Color]:
+    rows = _counting(drawn, dots)
+    pairs = dict.fromkeys(zip(drawn.layers[rows], drawn.classes[rows], strict=True))
     return {
         layer: drawn.color_of(name) for layer, name in pairs if name == unnamed_layer_class(layer)
     }

@@ -12,6 +12,7 @@ from histobridge.classes import check_classes, has_class, rename_classes
 from histobridge.errors import InputError, UsageError
 from histobridge.formats.frames import as_slide_info, flipped
 from histobridge.formats.table import as_annotations, write_in_parts, writer_for
+from histobridge.masks.dots import USE_POINTS, Marks, check_radius, only_dots
 from histobridge.masks.files import (
     Legend,
     MaskFile,
@@ -51,6 +52,7 @@ def rasterize(
     ignore: Sequence[str] = (),
     background: Sequence[str] = (),
     rank: Sequence[str] = (),
+    points: float | None = None,
     plane: str | None = None,
     flip_y: bool = False,
     force: bool = False,
@@ -60,9 +62,11 @@ def rasterize(
     A pixel belongs to a polygon when its centre is inside. Where objects overlap, the smaller
     wins, unless `rank` lists classes, the strongest first. Predictions alone give a mask that is
     marked as predicted. Among drawn objects they count as they do in `evaluate`'s reference.
+    With `points`, each dot is a disc of that radius in µm.
     """
     source = Path("`annotations`" if isinstance(annotations, Annotations) else annotations)
     ignore, background, rank = as_names(ignore), as_names(background), as_names(rank)
+    check_radius(points)
     if Path(out).suffix.lower() not in (".tif", ".tiff"):
         raise UsageError(f"A mask is an OME-TIFF, so name it like mask.ome.tif, not '{out}'.")
     out = check_output(out, force=force, inputs=[source, split_series(Path(slide))[0]])
@@ -77,7 +81,11 @@ def rasterize(
     regions = RegionSource(roi, [info.path]).of(info.path, info)
     named = {"`roi`": regions, "`ignore`": ignore, "`background`": background, "`rank`": rank}
     check_classes(source, [drawn], named)
+    assert info.pixel_sides
+    drawn = Marks(drawn, regions, ignore, background).as_areas(info.pixel_sides, points, source)
     labels = Labels.of(drawn, roi=regions, ignore=ignore, background=background, rank=rank)
+    if points is None and not len(labels.objects) and (cause := only_dots(drawn)):
+        raise InputError(source, cause, USE_POINTS)
     labels = labels if labels.is_prediction else labels.as_reference()
     for note in (*drawn.notes, *labels.check_placement(source, info), *labels.notes):
         log.warning("%s: %s", source, note)

@@ -15,6 +15,7 @@ from histobridge.classes import UNCLASSIFIED_LABEL, Spellings, has_class
 from histobridge.errors import InputError, UsageError
 from histobridge.formats import read_annotations
 from histobridge.formats.table import SUFFIXES
+from histobridge.formats.tools import are_dots
 from histobridge.geometry import Geometries, clipped, polygon_parts, twins
 from histobridge.masks.files import BACKGROUND, IGNORED
 from histobridge.masks.outlines import in_parts, repeats, with_holes
@@ -56,6 +57,16 @@ def on_one_plane(annotations: Annotations, path: Path, plane: str | None = None)
     return annotations
 
 
+def are_background(
+    annotations: Annotations, background: Sequence[str], roles: Array | None = None
+) -> Array:
+    roles = roles_of(annotations) if roles is None else roles
+    found = has_class(annotations, background) | (roles == Role.BACKGROUND)
+    if Spellings(background).get(UNCLASSIFIED_LABEL):
+        found |= annotations.classes == UNCLASSIFIED
+    return found
+
+
 @dataclass(frozen=True)
 class Labels:
     objects: Annotations
@@ -76,6 +87,8 @@ class Labels:
     """Drawn as background, which it is even where unannotated tissue is ignored."""
     recounts: tuple[str, ...] = ()
     """Those of the notes that say why there are more or fewer objects than outlines."""
+    ignored_dots: tuple[shapely.Geometry, ...] = ()
+    """For `evaluate`, whose objects may be dots: what holds one of these is no error."""
 
     @classmethod
     def of(
@@ -123,9 +136,7 @@ class Labels:
         excluded = has_class(areas, ignore)
         other = in_roi_class | excluded | np.isin(roles, [Role.REGION, Role.REVIEWED, Role.LAYOUT])
         unclassified = areas.classes == UNCLASSIFIED
-        is_hole = has_class(areas, background) | (roles == Role.BACKGROUND)
-        is_hole |= unclassified & bool(Spellings(background).get(UNCLASSIFIED_LABEL))
-        is_hole &= ~other
+        is_hole = are_background(areas, background, roles) & ~other
         other |= is_hole
         unknown = (roles == Role.IGNORED) & ~other
         if unclassified_is_class is None:
@@ -147,9 +158,12 @@ class Labels:
             },
         )
         region = shapely.union_all(regions) if len(regions) else None
+        flat = "Left out {} point(s), line(s), ruler(s) or arrow(s)."
+        if len(areas) < len(annotations) and are_dots(annotations).any():
+            flat += " With `points`, dots are objects."
         counts = {
             "Left out {} " + _REVIEWED_NOTE: (~in_roi_class & (roles == Role.REVIEWED)).sum(),
-            "Left out {} point(s), line(s), ruler(s) or arrow(s).": len(annotations) - len(areas),
+            flat: len(annotations) - len(areas),
             "Ignored {} unclassified area(s).": (unknown & unclassified).sum(),
             "Ignored {} area(s) of an ignored class.": (
                 excluded | unknown & ~unclassified & (areas.classes != PREDICTED_CLASS)
@@ -172,7 +186,7 @@ class Labels:
             "Counted separate parts of outlines singly, which gives {} more.": gained,
             "Left out {} whose outline only repeats another.": is_repeat.sum(),
         }
-        recounts = sentences(counts) + _conflict_notes(objects, conflicts)
+        recounts = sentences(counts) + conflict_notes(objects, conflicts)
         is_repeat[list(conflicts)] = True
         unknown = np.concatenate([self.unknown, objects.geometries[list(conflicts)]])
         objects = _selected(objects, ~is_repeat)
@@ -214,12 +228,14 @@ class Labels:
         if not predicted.any():
             return self
         under = Labels.drawn(ignoring(objects, predicted)).unknown
+        dots = objects.geometries[predicted & ~objects.has_area]
         count = counted(predicted.sum(), "prediction")
         return replace(
             self,
             objects=objects[~predicted],
             unknown=np.concatenate([self.unknown, under]),
             unconfirmed=tuple(under),
+            ignored_dots=(*self.ignored_dots, *dots),
             notes=(*self.notes, f"Ignored the tissue under {count}, which nobody has confirmed."),
         )
 
@@ -279,12 +295,14 @@ class Labels:
         return LabelRaster(grid, painted, inside)
 
 
-def _conflict_notes(objects: Annotations, conflicts: Mapping[int, list[str]]) -> list[str]:
+def conflict_notes(
+    objects: Annotations, conflicts: Mapping[int, list[str]], noun: str = "outline"
+) -> list[str]:
     rows: dict[str, list[int]] = {}
     for row, classes in conflicts.items():
         rows.setdefault(" and ".join(f"'{name}'" for name in classes), []).append(row)
     return [
-        f"Ignored {counted(len(each), 'outline')} in conflict, drawn as {classes} alike, as at "
+        f"Ignored {counted(len(each), noun)} in conflict, drawn as {classes} alike, as at "
         f"({centre.x:.0f}, {centre.y:.0f}). Delete the copies in the wrong class."
         for classes, each in rows.items()
         for centre in [objects.geometries[each[0]].centroid]

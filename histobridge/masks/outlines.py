@@ -66,13 +66,16 @@ def _separate_parts(outline: Geometries) -> Geometries:
     return np.where(np.bincount(group) > 1, joined, shapely.get_geometry(joined, 0))
 
 
-def repeats(areas: Annotations, rank: Sequence[str] = ()) -> tuple[Array, dict[int, list[str]]]:
+def repeats(
+    areas: Annotations, rank: Sequence[str] = (), groups: list[Rows] | None = None
+) -> tuple[Array, dict[int, list[str]]]:
     """Which rows only repeat an outline, and the classes of each kept row that has several.
 
     A drawn outline goes before a prediction, a class before none, and a ranked one before others.
+    `groups` are the rows that repeat each other, if they are known.
     """
     is_repeat, conflicts = np.zeros(len(areas), bool), {}
-    groups = repeated_outlines(areas.geometries)
+    groups = repeated_outlines(areas.geometries) if groups is None else groups
     place = np.full(len(areas) if groups else 0, len(rank))
     for index, name in reversed(list(enumerate(rank if groups else ()))):
         place[has_class(areas, [name])] = index

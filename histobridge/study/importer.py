@@ -3,33 +3,44 @@
 import logging
 from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
+import shapely
+
 from histobridge.annotations import Annotations, Color
-from histobridge.classes import check_classes, rename_classes
-from histobridge.errors import FileError, InputError, OutputError, UsageError
+from histobridge.classes import check_classes, has_class, rename_classes
+from histobridge.errors import FileError, InputError, OutputError
 from histobridge.formats.frames import flipped, shifted
 from histobridge.formats.geojson.class_keys import check_one_class
-from histobridge.geometry import Geometries
+from histobridge.formats.tools import are_dots, are_lines
+from histobridge.masks.dots import USE_POINTS, Marks, check_radius, only_dots
 from histobridge.masks.labels import Labels, RegionSource, on_one_plane
 from histobridge.roles import ONLY_CLASS
 from histobridge.slides.archives import files_under
 from histobridge.slides.discovery import find_slides
 from histobridge.slides.identity import fingerprint
-from histobridge.slides.info import SlideInfo, check_given_mpp, remembered_mpp
+from histobridge.slides.info import PixelSize, SlideInfo, check_given_mpp, remembered_mpp
 from histobridge.slides.pairing import pair_files
 from histobridge.slides.slide import slide_info
 from histobridge.study.editor import ImportResult, StudyEditor, editing
 from histobridge.study.entries import Update
 from histobridge.study.layers import as_layer, layer_digest, with_predictions
+from histobridge.study.scribbles import (
+    check_scribbles,
+    check_sparse,
+    keep_background_in_training,
+    known_names,
+    with_names,
+)
+from histobridge.support.arrays import Array
 from histobridge.support.files import StrPath, real_path, split_series, stem_of
 from histobridge.support.parallel import each_slide
 from histobridge.support.progress import track
 from histobridge.support.records import stored_path
-from histobridge.support.text import as_names
+from histobridge.support.text import as_names, counted
 
 _USE_REVIEW = "To learn from corrected predictions, use `histobridge review` on their results"
 
@@ -47,6 +58,7 @@ class ImportOptions:
     renames: Mapping[str, str] = field(default_factory=dict)
     rank: Sequence[str] = ()
     sparse: bool = False
+    points: float | None = None
     slide_mpp: float | None = None
     mpp: float | None = None
     offset: tuple[float, float] = (0, 0)
@@ -56,6 +68,8 @@ class ImportOptions:
     patient_pattern: str | None = None
     scheduler: str | None = None
     force: bool = False
+    only_lists: bool = False
+    """For the table of layers, which shows dots and lines before anyone has said what they are."""
 
     @classmethod
     def among(cls, arguments: Mapping[str, Any]) -> "ImportOptions":
@@ -65,7 +79,17 @@ class ImportOptions:
         options.ignore, options.rank = as_names(options.ignore), as_names(options.rank)
         options.background = as_names(options.background)
         check_given_mpp(options.slide_mpp)
+        check_radius(options.points)
         return options
+
+    def usable(self, drawn: Annotations) -> Array:
+        """The rows that may be labels."""
+        rows = drawn.has_area
+        if self.points is not None or self.only_lists:
+            rows |= are_dots(drawn)
+        if (self.sparse and self.background) or self.only_lists:
+            rows |= are_lines(drawn)
+        return rows
 
 
 @dataclass(frozen=True)
@@ -84,7 +108,7 @@ class Loaded:
     fingerprint: str
     annotations: Annotations
     """What people drew."""
-    predictions: Geometries
+    predictions: Annotations
     unnamed_layers: dict[str, Color] = field(default_factory=dict)
 
 
@@ -142,23 +166,43 @@ def load_sources(
     sources: Sequence[Source], options: ImportOptions, result: ImportResult, where: Path, fix: str
 ) -> list[Loaded]:
     """Read every slide's annotations. If nobody has drawn any, the error names `where`."""
-    loaded = []
+    loaded, dotted = [], []
     tasks = [(each.slide, partial(_load, each, options, result.study.folder)) for each in sources]
     for each in track(each_slide(tasks, options.scheduler), "Reading annotations", len(tasks)):
         if isinstance(each, FileError):
             result.failed.append(each)
             continue
-        if count := len(each.predictions):
+        if count := _count(each.predictions):
             said = "%s: skipped %d predicted object(s), and ignored the tissue under them. %s."
             log.warning(said, each.source.origin, count, _USE_REVIEW)
             fix = _USE_REVIEW
-        if each.annotations.has_area.any():
+        if options.usable(each.annotations).any():
             loaded.append(each)
+        elif cause := only_dots(each.annotations):
+            dotted.append((each, cause))
         else:
             why = " ".join(("it has no annotation with an area.", *each.annotations.notes))
             result.skip(each.info.path, why.removesuffix("."))
+    _skip_dotted(dotted, result, are_all=not loaded)
     result.require(loaded, where, fix)
     return loaded
+
+
+def _count(objects: Annotations) -> int:
+    """One row may hold many dots."""
+    dots = shapely.get_num_geometries(objects.geometries[are_dots(objects)])
+    return int(objects.has_area.sum() + dots.sum())
+
+
+def _skip_dotted(dotted: list[tuple[Loaded, str]], result: ImportResult, *, are_all: bool) -> None:
+    """Slides whose objects are dots, without `points`. If they are all there is, that fails."""
+    if dotted and are_all:
+        (first, cause), *others = dotted
+        cause += f", like {counted(len(others), 'other file')}" * bool(others)
+        result.failed.append(InputError(first.source.origin, cause, USE_POINTS))
+        result.require(False, first.source.origin, USE_POINTS)
+    for each, cause in dotted:
+        result.skip(each.info.path, f"{cause}. {USE_POINTS}")
 
 
 def _load(source: Source, options: ImportOptions, study: Path) -> Loaded:
@@ -168,7 +212,8 @@ def _load(source: Source, options: ImportOptions, study: Path) -> Loaded:
     found = flipped(found, info, source.origin) if options.flip_y else found
     found = shifted(found, options.offset)
     drawn = on_one_plane(found[~found.predicted], source.origin, options.plane)
-    predictions = found.geometries[found.predicted & found.has_area]
+    counts = found.has_area if options.points is None else found.has_area | are_dots(found)
+    predictions = found[found.predicted & counts]
     return Loaded(source, info, fingerprint(source.slide), drawn, predictions)
 
 
@@ -194,8 +239,9 @@ def add_to_study(
     ) as editor:
         labelled = _labelled(editor, loaded, options, where)
         editor.add_classes([Annotations.concatenate([labels.objects for _, labels in labelled])])
-        if options.sparse and len(editor.study.classes) < 2:
-            raise UsageError("`sparse` needs two classes: without background, one has no opposite.")
+        if options.sparse:
+            check_sparse(editor.study, {each.fingerprint: labels for each, labels in labelled})
+        before = {entry.fingerprint for entry in editor.study.slides}
         seen: dict[str, tuple[Loaded, str]] = {}
         for each, labels in labelled:
             try:
@@ -204,7 +250,14 @@ def add_to_study(
                 result.failed.append(error)
                 editor.keep(each.info.path)
         editor.write(options.scheduler, may_hold_out=True)
-        result.require(editor.study.classes, where, "Check `roi` and `ignore`")
+        keep_background_in_training(editor.study, before)
+        # Scribbles may come first, since a sparse class is refused without them.
+        has_scribbles = options.sparse and labelled and editor.study.slides
+        result.require(editor.study.classes or has_scribbles, where, "Check `roi` and `ignore`")
+        if not editor.study.classes:
+            log.warning(
+                "%s has only background so far. Import the objects too.", result.study.folder
+            )
     return result
 
 
@@ -219,11 +272,12 @@ def _labelled(
         each.annotations = editor.spellings.applied(
             rename_classes(each.annotations, options.renames)
         )
+    _check_names(editor, [each.annotations for each in loaded], options, sources.class_name, where)
+    for each in loaded:
         with result.catching():
-            regions.append((each, sources.of(each.info.path, each.info)))
-    named = {"`roi`": sources.class_name, "`ignore`": options.ignore, "`rank`": options.rank}
-    named["`background`"] = options.background
-    check_classes(where, [each.annotations for each in loaded], named)
+            roi = sources.of(each.info.path, each.info)
+            _widen_marks(editor, each, roi, options)
+            regions.append((each, roi))
 
     def sort_all(unclassified_is_class: bool) -> list[tuple[Loaded, Labels]]:
         sort = partial(
@@ -239,18 +293,76 @@ def _labelled(
         for each, _ in regions:
             check_one_class(each.annotations, each.source.origin)
         labelled = sort_all(True)
-    usable = []
+    usable, dotted = [], []
     for each, labels in labelled:
+        has_objects = bool(len(labels.objects))
         # A region of interest with nothing in it says that all of it is background.
-        if not len(labels.objects) and (labels.region is None or options.sparse):
-            result.skip(each.info.path, "all of its annotations are ignored or unclassified")
-            continue
-        with result.catching():
-            origin = each.source.origin
-            notes = labels.check_placement(origin, each.info) if len(labels.objects) else []
-            each.annotations = each.annotations.with_notes(*notes)
-            usable.append((each, labels))
+        says_something = bool(labels.background) if options.sparse else labels.region is not None
+        if not has_objects and (cause := only_dots(_unused_dots(each, labels, options))):
+            dotted.append((each, cause))
+        elif not (has_objects or says_something):
+            why = "all of its annotations are ignored or unclassified"
+            alone = "it has background and no object, which counts only with `sparse` or a `roi`"
+            result.skip(each.info.path, alone if labels.background else why)
+        else:
+            with result.catching():
+                origin = each.source.origin
+                if has_objects:
+                    notes = labels.check_placement(origin, each.info)
+                    each.annotations = each.annotations.with_notes(*notes)
+                elif options.sparse:
+                    check_scribbles(labels, origin, each.info)
+                usable.append((each, labels))
+    _skip_dotted(dotted, result, are_all=not any(len(labels.objects) for _, labels in usable))
     return usable
+
+
+def _check_names(
+    editor: StudyEditor,
+    sets: list[Annotations],
+    options: ImportOptions,
+    roi: str | None,
+    where: Path,
+) -> None:
+    check_classes(where, sets, {"`roi`": roi, "`ignore`": options.ignore, "`rank`": options.rank})
+    try:
+        check_classes(where, sets, {"`background`": options.background})
+    except InputError:
+        known = known_names(editor.study)  # the scribbles may be on a slide of an earlier import
+        check_classes(
+            where, sets, {"`background`": [n for n in options.background if not known.get(n)]}
+        )
+
+
+def _widen_marks(
+    editor: StudyEditor, each: Loaded, roi: str | Annotations | None, options: ImportOptions
+) -> None:
+    """Turn the slide's dots and background scribbles into areas."""
+    both = [each.annotations, each.predictions]
+    if all(part.has_area.all() for part in both):
+        return
+    sides = each.info.with_mpp(_pixel_size(editor, each, options).mpp).pixel_sides
+    assert sides
+    joined = replace(Annotations.concatenate(both), notes=both[0].notes, colors=both[0].colors)
+    marks = Marks(joined, roi, options.ignore, options.background)
+    areas = marks.as_areas(sides, options.points, each.source.origin)
+    each.annotations, each.predictions = areas[~areas.predicted], areas[areas.predicted]
+
+
+def _unused_dots(each: Loaded, labels: Labels, options: ImportOptions) -> Annotations:
+    """Dots that may be objects. A region that holds some must not pass for background."""
+    dots = each.annotations[are_dots(each.annotations) & (options.points is None)]
+    dots = dots[~has_class(dots, [*options.ignore, *options.background])]
+    return (
+        dots if labels.region is None else dots[shapely.intersects(labels.region, dots.geometries)]
+    )
+
+
+def _pixel_size(editor: StudyEditor, each: Loaded, options: ImportOptions) -> PixelSize:
+    given, known = options.slide_mpp, editor.find(each.fingerprint)
+    if known and not options.force:
+        given = given or remembered_mpp(known.mpp, known.mpp_source)
+    return each.info.calibration(given, each.source.project_mpp, each.annotations.mpp)
 
 
 def _import_slide(
@@ -261,10 +373,7 @@ def _import_slide(
     seen: dict[str, tuple[Loaded, str]],
 ) -> None:
     path, origin, known = each.info.path, each.source.origin, editor.find(each.fingerprint)
-    given = options.slide_mpp
-    if known and not options.force:
-        given = given or remembered_mpp(known.mpp, known.mpp_source)
-    size = each.info.calibration(given, each.source.project_mpp, each.annotations.mpp)
+    size = _pixel_size(editor, each, options)
     # Without the predictions, so that adding some to a file does not change what was imported.
     digest = layer_digest(as_layer(labels), size.mpp, options.sparse, list(options.rank))
     twin, twin_digest = seen.setdefault(each.fingerprint, (each, digest))
@@ -291,6 +400,7 @@ def _import_slide(
     labels = labels.counted(options.rank)
     for note in (*each.annotations.notes, *labels.notes):
         log.warning("%s: %s", origin, note)
-    layer = with_predictions(as_layer(labels), each.predictions)
+    predictions = each.predictions.geometries[each.predictions.has_area]
+    layer = with_predictions(with_names(as_layer(labels), options.background), predictions)
     layers = {editor.files.imported_path(entry): layer}
     editor.update(Update(entry, path, origin, layers))

@@ -6,28 +6,25 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-import numpy as np
 import shapely
 
-from histobridge.annotations import PALETTE, UNCLASSIFIED, Annotations
-from histobridge.classes import has_class, rename_classes
+from histobridge.annotations import PALETTE, Annotations
+from histobridge.classes import rename_classes
 from histobridge.errors import InputError, UsageError
-from histobridge.geometry import shared_areas, subtracted
 from histobridge.masks.files import MaskFile, on_slide, palettes_disagree, trace_mask
+from histobridge.masks.instances import instance_files, mask_suffixes, read_instances, with_classes
 from histobridge.masks.naming import LabelNames, as_label_name
-from histobridge.roles import BACKGROUND_CLASS, IGNORE_CLASS, ONLY_CLASS, REGION_CLASS
+from histobridge.roles import IGNORE_CLASS, ONLY_CLASS, REGION_CLASS
 from histobridge.slides.archives import files_under
 from histobridge.slides.discovery import find_slides, slides_among
 from histobridge.slides.info import SlideInfo
 from histobridge.slides.kinds import (
-    MASK_SUFFIXES,
     PICTURE_SUFFIXES,
     SLIDE_SUFFIXES,
     TIFF_SUFFIXES,
     has_suffix,
 )
 from histobridge.slides.mask_names import looks_like_labels
-from histobridge.slides.pairing import pair_files
 from histobridge.slides.slide import slide_info, with_given_mpp
 from histobridge.study.editor import ImportResult
 from histobridge.study.importer import (
@@ -37,13 +34,7 @@ from histobridge.study.importer import (
     load_sources,
     paired_sources,
 )
-from histobridge.support.files import MASK_ENDING, StrPath, real_path, stem_of
-from histobridge.support.text import sentences
-
-_SUFFIXES = (".png", MASK_ENDING, *MASK_SUFFIXES, ".gif", *PICTURE_SUFFIXES)
-# Where an image has several masks, these endings tell which is which.
-_NUMBERED = ("inst", "instance", "instances", "inst_map", "instance_map")
-_CLASSIFIED = ("class", "classes", "class_map", "type", "type_map", "semantic", "mask", "labels")
+from histobridge.support.files import StrPath, real_path, stem_of
 
 log = logging.getLogger(__name__)
 
@@ -95,8 +86,8 @@ def import_masks(
             )
             traced = on_slide(traced, mask)
         if instance_maps:
-            objects = _read_instances(numbers.get(image.path), image, path, Path(instance_maps))
-            traced = _with_classes(objects, traced, names)
+            objects = read_instances(numbers.get(image.path), image, path, Path(instance_maps))
+            traced = with_classes(objects, traced, names)
         # A map labels every pixel, so all that it leaves at 0 is background.
         whole = shapely.box(0, 0, image.width, image.height)
         region = Annotations.of([whole], classes=REGION_CLASS, predicted=traced.predicted.any())
@@ -104,8 +95,8 @@ def import_masks(
 
     numbers = {}
     if instance_maps:
-        numbers = pair_files(find_slides(images, series), instance_maps, _suffixes(_NUMBERED))
-    suffixes = _suffixes(_NUMBERED if instances else _CLASSIFIED)
+        numbers = instance_files(find_slides(images, series), instance_maps)
+    suffixes = mask_suffixes(instances=instances)
     others = [path for path in numbers.values() if isinstance(path, Path)]
     sources = paired_sources(images, labels, suffixes, read, result, series, other_files=others)
     by_color = names.has_colors
@@ -142,11 +133,6 @@ def _holds_labels(file: Path, picture: Path) -> bool:
     return False
 
 
-def _suffixes(endings: Sequence[str]) -> list[str]:
-    """In the order in which they win."""
-    return [*(ending + suffix for ending in endings for suffix in MASK_SUFFIXES), *_SUFFIXES]
-
-
 def _name_classes(
     loaded: list[Loaded], names: LabelNames, known: list[str], source: StrPath
 ) -> None:
@@ -166,47 +152,3 @@ def _name_classes(
     for each in loaded:
         traced = replace(each.annotations, colors=colors | each.annotations.colors)
         each.annotations = rename_classes(traced, implied)
-
-
-def _read_instances(
-    path: Path | InputError | None, image: SlideInfo, classes: Path, folder: Path
-) -> Annotations:
-    if isinstance(path, InputError):
-        raise path
-    if path is None:
-        cause = f"there is no instance map for it in {folder}"
-        raise InputError(image.path, cause, f"Add {stem_of(image.path)}.png there")
-    if real_path(path) == real_path(classes):
-        fix = "Keep the classes and the object numbers in a folder each"
-        raise InputError(path, "it would be both the label map and the instance map", fix)
-    with MaskFile(path, image) as mask:
-        objects = on_slide(trace_mask(mask, instances=True), mask)
-    return objects[objects.classes != BACKGROUND_CLASS]
-
-
-def _with_classes(objects: Annotations, areas: Annotations, names: LabelNames) -> Annotations:
-    """Each object takes the class of most of its pixels that have one.
-
-    An area without any object stays one itself. What objects leave of the others is ignored.
-    """
-    unlabelled = [BACKGROUND_CLASS, *names.background, *["0"] * ("0" not in names.renames)]
-    can_vote = ~has_class(areas, unlabelled)
-    owner, area, shared = shared_areas(objects.geometries, areas.geometries)
-    is_touched = np.isin(np.arange(len(areas)), area)
-    _, first, label = np.unique(areas.layers.astype(str), return_index=True, return_inverse=True)
-    votes = np.zeros((len(objects), len(first) + 1))
-    np.add.at(votes, (owner, label[area] + 1), shared * can_vote[area])
-    winner = votes.argmax(axis=1)
-    objects = replace(
-        objects,
-        classes=np.append(np.array([UNCLASSIFIED], object), areas.classes[first])[winner],
-        layers=np.append(np.array([""], object), areas.layers[first])[winner],
-        colors=areas.colors,
-    )
-    # Most areas are covered whole, and an overlay of each would double the time.
-    is_left = np.bincount(area, shared, len(areas)) < shapely.area(areas.geometries) - 1e-6
-    rest, is_rim = areas[is_left], (is_touched & can_vote)[is_left]
-    rest.geometries[:] = subtracted(rest.geometries, objects.geometries)
-    rest.classes[is_rim], rest.layers[is_rim] = IGNORE_CLASS, ""
-    alone = {"Kept {} that the instance map lacks.": (can_vote & ~is_touched).sum()}
-    return Annotations.concatenate([objects, rest]).with_notes(*sentences(alone))

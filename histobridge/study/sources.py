@@ -64,6 +64,7 @@ def import_xml(
     renames: Mapping[str, str] | None = None,
     rank: Sequence[str] = (),
     sparse: bool = False,
+    points: float | None = None,
     slide_mpp: float | None = None,
     mpp: float | None = None,
     offset: tuple[float, float] = (0, 0),
@@ -79,18 +80,19 @@ def import_xml(
     Folders are searched, and `series` picks one image of each file. `flip_y` is for files whose y
     axis runs up. `annotations` is another folder for the XML. `classes` is a table from
     `write_layer_table`. Unannotated tissue is background inside `roi`, and with `sparse` nowhere.
-    `ignore`, `rank` and `background` name classes, and `renames` maps them. `slide_mpp` is the
-    slides' pixel size, and `mpp` that of the mask files. A slide that fails is listed in the
-    result.
+    `ignore`, `rank` and `background` name classes, and `renames` maps them. With `points`, each dot
+    is an object of that radius in µm. `slide_mpp` is the slides' pixel size, and `mpp` that of the
+    mask files. A slide that fails is listed in the result.
     """
     slides, slide_mpp = with_given_mpp(slides, slide_mpp)
     settings, result = ImportOptions.among(locals()), ImportResult.for_folder(out)
     loaded = _load_xml(slides, annotations, class_from, settings, result)
     table = ClassTable(Path(classes), [each.info.path for each in loaded]) if classes else None
+    dots = points is not None
     for each in loaded:
         if table:
-            each.annotations = table.apply(each.info.path, each.annotations)
-        each.unnamed_layers = unnamed_layers(each.annotations)
+            each.annotations = table.apply(each.info.path, each.annotations, dots=dots)
+        each.unnamed_layers = unnamed_layers(each.annotations, dots=dots)
     if not table:
         again = {each.fingerprint for each in loaded}
         others = [slide for slide in result.study.slides if slide.fingerprint not in again]
@@ -115,9 +117,10 @@ def write_layer_table(
     Returns the slides that failed.
     """
     table, result = check_output(table, force=force), ImportResult(Study(Path(), Manifest()))
-    loaded = _load_xml(slides, annotations, class_from, ImportOptions(series=series), result)
+    settings = ImportOptions(series=series, only_lists=True)
+    loaded = _load_xml(slides, annotations, class_from, settings, result)
     drawn = {each.info.path: each.annotations for each in loaded}
-    write_class_table(table, drawn.items(), drawn, renames or {})
+    write_class_table(table, drawn.items(), drawn, renames or {}, marks=True)
     for error in result.failed:
         log.error("%s", error)
     return result.failed
@@ -158,6 +161,7 @@ def import_qupath(
     renames: Mapping[str, str] | None = None,
     rank: Sequence[str] = (),
     sparse: bool = False,
+    points: float | None = None,
     slide_mpp: float | None = None,
     mpp: float | None = None,
     offset: tuple[float, float] = (0, 0),
