@@ -5,8 +5,11 @@ from .errors import HistobridgeError as HistobridgeError
 from .errors import InputError as InputError
 from .errors import OutputError as OutputError
 from .errors import UsageError as UsageError
+from .evaluation.cohort import Comparison as Comparison
 from .evaluation.cohort import Evaluation as Evaluation
 from .evaluation.cohort import evaluate as evaluate
+from .evaluation.comparison import Difference as Difference
+from .evaluation.metrics import AnyClassScores as AnyClassScores
 from .evaluation.metrics import ClassScores as ClassScores
 from .evaluation.metrics import Scores as Scores
 from .formats import read_annotations as read_annotations

@@ -12,9 +12,11 @@ from histobridge.cli.printing import (
     print_json,
     print_rows,
 )
+from histobridge.support.text import counted
 
 if TYPE_CHECKING:
-    from histobridge.evaluation.cohort import Evaluation
+    from histobridge.evaluation.cohort import Comparison, Evaluation
+    from histobridge.evaluation.comparison import Difference
     from histobridge.evaluation.metrics import Scores
 
 _COLUMNS = {
@@ -36,6 +38,10 @@ def evaluate_command(
         Path, Argument(help="An annotation file or mask, a folder of them, or a QuPath project.")
     ],
     truth: Annotated[Path, Argument(help="The reference. Folders are paired by slide.")],
+    against: Annotated[
+        Path | None,
+        Option(metavar="B", help="A second result to compare the first with, slide by slide."),
+    ] = None,
     roi: options.Roi = None,
     iou: Annotated[float, Option(help="The least overlap at which two objects match.")] = 0.5,
     ignore: options.Ignore = None,
@@ -48,6 +54,13 @@ def evaluate_command(
     series: options.Series = None,
     slide_mpp: options.SlideMpp = None,
     instances: options.Instances = False,
+    instance_maps: Annotated[
+        Path | None, Option(metavar="DIR", help="Object numbers, beside the reference's masks.")
+    ] = None,
+    points: Annotated[
+        float | None,
+        Option(metavar="RADIUS", help="Count every dot, and match two dots within this many µm."),
+    ] = None,
     plane: options.Plane = None,
     details: Annotated[
         bool, Option("--details", help="Also show confusion matrices and sensitivity by size.")
@@ -60,10 +73,12 @@ def evaluate_command(
     Examples:
       histobridge evaluate results/ qupath/project.qpproj
       histobridge evaluate results/slide.geojson slide.xml --roi "Valid region"
+      histobridge evaluate new-results/ --against old-results/ slides/
     """
     result = histobridge.evaluate(
         predicted,
         truth,
+        against=against,
         roi=roi,
         iou=iou,
         ignore=ignore or (),
@@ -74,14 +89,27 @@ def evaluate_command(
         series=series,
         slide_mpp=slide_mpp,
         instances=instances,
+        instance_maps=instance_maps,
+        points=points,
         plane=plane,
     )
     if as_json:
         print_json(result)
+    elif comparison := result.comparison:
+        both = {f"A: {predicted}": result, f"B: {against}": comparison.against}
+        for title, each in both.items():
+            print(title)
+            if details:
+                _print_scores(each)
+                _print_details(each)
+                print()
+        _print_comparison(comparison)
     else:
         _print_scores(result)
         if details:
             _print_details(result)
+    if result.failures and not as_json:
+        print(f"These scores leave out {len(result.failures)} file(s) that failed.")
     if result.failures:
         raise Exit(1)
 
@@ -94,9 +122,49 @@ def _print_scores(result: "Evaluation") -> None:
         print_rows(["slide", "class", *_COLUMNS], rows)
         print(f"\nPooled over {len(result.slides)} slides:")
     print_rows(["class", *_COLUMNS], _class_rows(result.pooled))
-    print(f"Dice and IoU count pixels. The rest count objects, matched at IoU {result.iou:g}.")
-    if result.failures:
-        print(f"These scores leave out {len(result.failures)} file(s) that failed.")
+    dotted = [name for name, each in result.pooled.classes.items() if each.dots]
+    if len(dotted) < len(result.pooled.classes):
+        print(f"Dice and IoU count pixels. The rest count objects, matched at IoU {result.iou:g}.")
+    if dotted:
+        names = ", ".join(dotted)
+        print(f"Dots ({names}) match the object that holds them, or a dot within --points.")
+    if len(result.slides) > 1 or len(result.pooled.classes) > 1:
+        print(f"\nMean over {counted(len(result.slides), 'slide')}:")
+        means = _with_any_class(result.slide_means, result.any_class_means)
+        titles = [title for title, key in _COLUMNS.items() if key in result.any_class_means]
+        rows = [[name, *(each[_COLUMNS[title]] for title in titles)] for name, each in means]
+        print_rows(["class", *titles], rows)
+
+
+def _with_any_class[T](by_class: dict[str, T], any_class: T) -> list[tuple[str, T]]:
+    return [*by_class.items(), *[("(any class)", any_class)] * (len(by_class) > 1)]
+
+
+def _print_comparison(comparison: "Comparison") -> None:
+    from histobridge.evaluation.comparison import METRICS
+
+    classes = _with_any_class(comparison.classes, comparison.any_class)
+    header = ["class", "score", "A", "B", "A - B", "95% interval", "slides", "objects"]
+    rows = [
+        [name, METRICS[metric], *_difference_cells(each)]
+        for name, scores in classes
+        for metric, each in scores.items()
+    ]
+    print_rows([*header, "A wins", "B wins", "ties"], rows)
+    print("Scores are means over the slides on which the reference has that class.\n")
+    for name, scores in classes:
+        for metric in ("dice", "f1") if scores["dice"].slides else ("f1",):
+            print(f"{name}: {scores[metric].verdict}")
+    for owner, names in (("A", comparison.only_in_a), ("B", comparison.only_in_b)):
+        if names:
+            print(f"Not compared, since only {owner} has them: {', '.join(names)}")
+
+
+def _difference_cells(each: "Difference") -> list[object]:
+    gap = None if each.difference is None else f"{each.difference:+.3f}"
+    interval = "{:+.3f} to {:+.3f}".format(*each.interval) if each.interval else None
+    counts = each.slides, each.objects, each.a_wins, each.b_wins, each.ties
+    return [each.a, each.b, gap, interval, *counts]
 
 
 def _class_rows(scores: "Scores") -> list[list[object]]:
@@ -114,15 +182,19 @@ def _print_details(result: "Evaluation") -> None:
     print_description(
         {name: value for name, value in asdict(pooled).items() if isinstance(value, float)}
     )
-    if not result.background_known:
+    if not result.background_known and pooled.global_accuracy is not None:
         print("Background is counted only as far as the objects reach. Pass --slide or --roi.")
     names = ["(background)", *pooled.classes]
     for title, matrix in (("pixels", pooled.pixel_confusion), ("objects", pooled.object_confusion)):
+        if all(cell is None for row in matrix for cell in row):
+            continue
         print(f"\nConfusion of {title}:")
         print_rows(
             ["true \\ predicted", *names],
             [[name, *row] for name, row in zip(names, matrix, strict=True)],
         )
+    if all(each.dots for each in pooled.classes.values()):
+        return
     print("\nSensitivity by size:")
     print_rows(
         ["class", f"area, {result.area_unit}", "objects", "object recall", "pixel recall"],

@@ -12,7 +12,7 @@ import shapely
 
 from histobridge.annotations import Annotations
 from histobridge.classes import unnamed_layer_class
-from histobridge.errors import InputError
+from histobridge.errors import InputError, UsageError
 from histobridge.evaluation.pairs import Pair, Pairing
 from histobridge.evaluation.sides import Side, read_entries
 from histobridge.formats import read_annotations
@@ -21,11 +21,13 @@ from histobridge.formats.geojson.reading import stated_origin
 from histobridge.formats.qupath.images import UNPLACED
 from histobridge.formats.table import as_annotations
 from histobridge.masks.files import MaskFile, on_slide, palettes_disagree, trace_mask
+from histobridge.masks.instances import instance_files, read_instances, with_classes
 from histobridge.masks.labels import RegionSource, on_one_plane
 from histobridge.masks.naming import LabelNames
 from histobridge.slides.info import SlideInfo
 from histobridge.slides.kinds import UNREAD_SUFFIXES, has_suffix
-from histobridge.support.files import StrPath, require_file
+from histobridge.slides.mask_names import mask_stem
+from histobridge.support.files import StrPath, require_file, stem_of
 from histobridge.support.progress import track
 
 # Ten times the longest side of the largest scans.
@@ -33,6 +35,7 @@ MAX_COORDINATE = 5_000_000
 
 # The objects, and the part of the slide that was shown, unless that is all of it.
 _Read = tuple[Annotations, shapely.Geometry | None]
+_Numbers = dict[Path, Path | InputError]
 
 log = logging.getLogger(__name__)
 
@@ -51,6 +54,8 @@ class Case:
     views: list[shapely.Geometry]
     """Nobody saw the slide outside one of QuPath's cropped views."""
     project_mpp: float | None
+    reference: str
+    """The same for every result that is scored against this file or entry."""
 
 
 @dataclass(frozen=True)
@@ -61,14 +66,17 @@ class Reader:
     names: LabelNames
     by_color: bool
     class_from: str
+    instance_maps: StrPath | None = None
+    """Object numbers for the reference's masks: their folder, or the file of a single mask."""
 
     def read_all(self, pairing: Pairing, truth: Path) -> list[Case]:
         """A pair that cannot be read joins the pairing's failures, unless none can."""
         regions = RegionSource(self.roi, [pair.path for pair in pairing.pairs])
+        numbers = self._instance_files(pairing.pairs)
         cases: list[Case] = []
         for pair in track(pairing.pairs, "Reading"):
             try:
-                cases += filter(None, [self._read(pair, regions)])
+                cases += filter(None, [self._read(pair, regions, numbers)])
             except InputError as error:
                 pairing.failures.append(error)
         if not cases:
@@ -80,6 +88,26 @@ class Reader:
             log.error("%s", failure)
         return cases
 
+    def _instance_files(self, pairs: list[Pair]) -> _Numbers:
+        if self.instance_maps is None:
+            return {}
+        if not all(pair.truth.is_mask for pair in pairs):
+            raise UsageError("With `instance_maps`, the reference must be masks of the classes.")
+        images = [_image_of(pair.truth) for pair in pairs]
+        if len(pairs) == 1 and Path(self.instance_maps).is_file():
+            return {images[0]: Path(self.instance_maps)}
+        return instance_files(images, self.instance_maps)
+
+    def _numbered(
+        self, areas: Annotations, mask: Side, slide: SlideInfo, numbers: _Numbers
+    ) -> Annotations:
+        file, folder = numbers.get(image := _image_of(mask)), Path(self.instance_maps or "")
+        objects = read_instances(file, replace(slide, path=image), mask.path, folder)
+        objects = with_classes(objects, areas, self.names)
+        for note in objects.notes:
+            log.warning("%s: %s", mask, note)
+        return objects
+
     def _classed(self, read: Callable[[str], _Read], side: Side, pair: Pair) -> _Read:
         """A model's output has its classes. A second person keeps them where the first does."""
         found = read(self.class_from if side is pair.truth else "auto")
@@ -88,7 +116,7 @@ class Reader:
                 return read(self.class_from)
         return found
 
-    def _read(self, pair: Pair, regions: RegionSource) -> Case | None:
+    def _read(self, pair: Pair, regions: RegionSource, numbers: _Numbers) -> Case | None:
         both = dict(enumerate([pair.predicted, pair.truth]))
         objects = {index: side.objects() for index, side in both.items() if side.objects}
         if any(each is None for each in objects.values()):
@@ -99,9 +127,10 @@ class Reader:
         for index in [index for index, side in both.items() if side.is_mask]:
             with MaskFile(both[index].path, slide) as mask:
                 foreign, grid = mask.legend is None, mask.grid
+                has_numbers = both[index] is pair.truth and self.instance_maps is not None
                 traced = trace_mask(
                     mask,
-                    instances=self.instances and foreign,
+                    instances=self.instances and foreign and not has_numbers,
                     zero=self.names.traces_zero and foreign,
                     by_color=self.by_color,
                     background=self.names.background,
@@ -110,6 +139,8 @@ class Reader:
                 slide = (
                     slide or mask.slide or SlideInfo(mask.path, grid.width, grid.height, grid.mpp)
                 )
+            if has_numbers:
+                sides[index] = self._numbered(sides[index], pair.truth, slide, numbers)
         frame = slide or _stated_frame([side.path for side in both.values() if side.is_file])
         views: list[shapely.Geometry] = []
         project_mpp = None
@@ -133,7 +164,16 @@ class Reader:
             sides[index] = replace(read, ids=np.full(len(read), "", object), measurements={})
             del read
         roi, files = regions.of(pair.path, frame), list(map(str, both.values()))
-        return Case(pair.name, files, [sides[0], sides[1]], slide, roi, views, project_mpp)
+        reference = str(pair.truth.path)
+        return Case(
+            pair.name, files, [sides[0], sides[1]], slide, roi, views, project_mpp, reference
+        )
+
+
+def _image_of(mask: Side) -> Path:
+    """Both masks are named after the image: a_inst.png goes with a_class.png."""
+    stem = mask_stem(mask.path)
+    return mask.path if stem == stem_of(mask.path) else mask.path.with_name(stem + mask.path.suffix)
 
 
 def _read_file(

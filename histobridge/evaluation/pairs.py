@@ -3,7 +3,7 @@
 import logging
 import os
 from collections import Counter, defaultdict
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cache, partial
@@ -57,8 +57,12 @@ def pair_sides(
     slide: StrPath | SlideInfo | None,
     series: int | None = None,
     roi: Annotations | StrPath | None = None,
+    results: Sequence[Annotations | StrPath] = (),
 ) -> Pairing:
-    """`slide` is the slide or a folder of them. Otherwise they are looked for beside the files."""
+    """`slide` is the slide or a folder of them. Otherwise they are looked for beside the files.
+
+    `results` are all that are scored against `truth`.
+    """
     given = slide.path if isinstance(slide, SlideInfo) else slide
     place = None if given is None else Path(given)
     folder = place if place and is_folder(place) else None
@@ -66,7 +70,9 @@ def pair_sides(
         slide = place = with_series(place, series)
     # One of these may lie inside another, and is then no part of it.
     folders = [
-        Path(each) for each in (predicted, truth, roi) if isinstance(each, str | os.PathLike)
+        Path(each)
+        for each in (predicted, truth, roi, *results)
+        if isinstance(each, str | os.PathLike)
     ]
     found = sides_of(predicted, "predicted", place, folders)
     true = sides_of(truth, "truth", place, folders)
