@@ -1,5 +1,6 @@
 """The command evaluate."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -137,7 +138,7 @@ def _print_scores(result: "Evaluation") -> None:
 
 
 def _with_any_class[T](by_class: dict[str, T], any_class: T) -> list[tuple[str, T]]:
-    return [*by_class.items(), *[("(any class)", any_class)] * (len(by_class) > 1)]
+    return [*by_class.items()] + [("(any class)", any_class)] * (len(by_class) > 1)
 
 
 def _print_comparison(comparison: "Comparison") -> None:
@@ -162,7 +163,7 @@ def _print_comparison(comparison: "Comparison") -> None:
 
 def _difference_cells(each: "Difference") -> list[object]:
     gap = None if each.difference is None else f"{each.difference:+.3f}"
-    interval = "{:+.3f} to {:+.3f}".format(*each.interval) if each.interval else None
+    interval = " to ".join(f"{end:+.3f}" for end in each.interval or ()) or None
     counts = each.slides, each.objects, each.a_wins, each.b_wins, each.ties
     return [each.a, each.b, gap, interval, *counts]
 
@@ -185,7 +186,11 @@ def _print_details(result: "Evaluation") -> None:
     if not result.background_known and pooled.global_accuracy is not None:
         print("Background is counted only as far as the objects reach. Pass --slide or --roi.")
     names = ["(background)", *pooled.classes]
-    for title, matrix in (("pixels", pooled.pixel_confusion), ("objects", pooled.object_confusion)):
+    matrices: dict[str, Sequence[Sequence[int | None]]] = {
+        "pixels": pooled.pixel_confusion,
+        "objects": pooled.object_confusion,
+    }
+    for title, matrix in matrices.items():
         if all(cell is None for row in matrix for cell in row):
             continue
         print(f"\nConfusion of {title}:")

@@ -54,7 +54,7 @@ def with_dots(
         outlines = sum((each.outline_counts for each in own), Counter[str]())
         others = {name for pair in read for name in pair[1 - side].class_names}
         # Among outlines, dots of a class that the other side lacks are a person's bookmarks.
-        eligible = others & set(dots) if outlines else set(dots)
+        eligible = (others | set(outlines)) & set(dots) if outlines else set(dots)
         mostly = {n for n in eligible if not outlines[n] or _outnumber(dots[n], outlines[n])}
         if sum(dots[name] for name in mostly) > outlines.total():
             mostly |= others - set(outlines) - set(dots)  # these would have been dots too
@@ -91,7 +91,7 @@ class _Dots:
             dots.classes[dots.classes == UNCLASSIFIED] = ONLY_CLASS
             is_classed = (roles == Role.UNCLASSIFIED) & ~excluded
         elif (
-            _outnumber(is_classed.sum(), len(labels.objects))
+            _outnumber(int(is_classed.sum()), len(labels.objects))
             and ONLY_CLASS not in marks.annotations.classes
         ):
             labels = _without_unclassified(marks, labels)
@@ -102,7 +102,12 @@ class _Dots:
         _, first, group = np.unique(place[again], return_index=True, return_inverse=True)
         groups = linked_groups(len(again), np.arange(len(again)), first[group])
         is_repeat, conflicts = repeats(objects, groups=[again[rows] for rows in groups])
-        notes = sentences({"Left out {} set twice.": is_repeat.sum()}, "dot")
+        nameless = (dots.classes == UNCLASSIFIED) & ~excluded
+        counts = {
+            "Left out {} set twice.": is_repeat.sum(),
+            "Ignored {} without a class.": nameless.sum(),
+        }
+        notes = sentences(counts, "dot")
         notes += conflict_notes(objects, conflicts, "dot")
         ignored = np.append(dots.geometries[~is_classed], objects.geometries[list(conflicts)])
         is_repeat[list(conflicts)] = True

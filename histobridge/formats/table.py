@@ -89,19 +89,34 @@ def read_annotations(
     unit are undone. `class_from` is auto, layer, attribute, text, name, id, color or the key of a
     property. What was repaired or skipped is in `notes`.
     """
+    return _read_any(path, slide, class_from, strokes=False)
+
+
+def read_with_strokes(path: Path, slide: SlideInfo, class_from: str) -> Annotations:
+    """ImageScope's wide-open pen strokes stay lines, for `with_closed_strokes` to decide on."""
+    return _read_any(path, slide, class_from, strokes=True)
+
+
+def _read_any(
+    path: StrPath, slide: StrPath | SlideInfo | None, class_from: str, *, strokes: bool
+) -> Annotations:
     check_class_source(class_from)
     path = require_file(path)
     read, info = _read_compressed if is_compressed(path) else _read, as_slide_info(slide)
-    return noting_strays(classified(read(path, info, class_from), class_from, path), info)
+    return noting_strays(classified(read(path, info, class_from, strokes), class_from, path), info)
 
 
-def _read(path: Path, slide: SlideInfo | None, class_from: str) -> Annotations:
+def _read(path: Path, slide: SlideInfo | None, class_from: str, strokes: bool) -> Annotations:
     found = format_of(path)
     with parsing(path, found.name):
+        if strokes and found.read is read_aperio_file:
+            return read_aperio_file(path, slide, class_from, strokes=True)
         return found.read(path, slide, class_from)
 
 
-def _read_compressed(path: Path, slide: SlideInfo | None, class_from: str) -> Annotations:
+def _read_compressed(
+    path: Path, slide: SlideInfo | None, class_from: str, strokes: bool
+) -> Annotations:
     """QuPath takes all the files of a ZIP for one image, so we do, unless they name slides."""
     with unpacked_files(path) as copies:
         files = {name: copy for name, copy in copies.items() if copy}
@@ -118,7 +133,7 @@ def _read_compressed(path: Path, slide: SlideInfo | None, class_from: str) -> An
                 if len(files) > 1 and format_of(copy).frame != "QuPath":
                     cause = "it is one of several annotation files in this ZIP"
                     raise InputError(copy, cause, "Unpack it, and give the files in it")
-                parts.append(_read(copy, slide, class_from))
+                parts.append(_read(copy, slide, class_from, strokes))
             except InputError as error:
                 within = "" if name == path.name else f"in {name}, "
                 raise InputError(path, within + error.cause, error.fix) from None

@@ -11,7 +11,7 @@ import shapely
 from histobridge.annotations import UNCLASSIFIED, Annotations
 from histobridge.classes import has_class
 from histobridge.errors import InputError, UsageError
-from histobridge.formats.tools import are_dots, are_lines
+from histobridge.formats.tools import are_dots, are_lines, with_closed_strokes
 from histobridge.geometry import Geometries, Points, subtracted, without_cutters
 from histobridge.masks.discs import divided_discs
 from histobridge.masks.labels import Labels, are_background
@@ -84,14 +84,15 @@ class Marks:
 
         `sides` are a pixel's width and height in µm.
         """
-        marks = self
-        if points is not None and (rows := self._counting_dots()).any():
+        scribbled = are_background(self.annotations, self.background)
+        marks = replace(self, annotations=with_closed_strokes(self.annotations, scribbled))
+        if points is not None and (rows := marks._counting_dots()).any():
             if points / max(sides) < _LEAST_RADIUS:
                 cause = f"a disc of {points:g} µm may cover none of its {max(sides):g} µm pixels"
                 least = math.ceil(100 * _LEAST_RADIUS * max(sides)) / 100
                 raise InputError(file, cause, f"Pass `points` with {least:g} or more")
-            discs = self._discs((points / sides[0], points / sides[1]))
-            marks = replace(self, annotations=self._replacing(rows, discs))
+            discs = marks._discs((points / sides[0], points / sides[1]))
+            marks = replace(self, annotations=marks._replacing(rows, discs))
         return marks._with_bands(sides)
 
     def _counting_dots(self) -> Array:

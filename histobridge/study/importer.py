@@ -239,7 +239,7 @@ def add_to_study(
     ) as editor:
         labelled = _labelled(editor, loaded, options, where)
         editor.add_classes([Annotations.concatenate([labels.objects for _, labels in labelled])])
-        if options.sparse:
+        if options.sparse and labelled:
             check_sparse(editor.study, {each.fingerprint: labels for each, labels in labelled})
         before = {entry.fingerprint for entry in editor.study.slides}
         seen: dict[str, tuple[Loaded, str]] = {}

@@ -20,7 +20,7 @@ from histobridge.formats.class_table import (
     write_class_table,
 )
 from histobridge.formats.qupath import ProjectEntry, project_file, read_project
-from histobridge.formats.table import QUPATH_SUFFIXES
+from histobridge.formats.table import QUPATH_SUFFIXES, read_with_strokes
 from histobridge.roles import REGION_CLASS, Role, roles_of
 from histobridge.slides.archives import files_under
 from histobridge.slides.discovery import scenes_of, slides_under
@@ -138,6 +138,8 @@ def _load_xml(
         paths, folder = [path.absolute() for path in paths], folder and Path(folder).absolute()
 
     def read(path: Path, slide: SlideInfo) -> Annotations:
+        if settings.sparse and settings.background:
+            return read_with_strokes(path, slide, class_from)
         return read_annotations(path, slide=slide, class_from=class_from)
 
     sources = paired_sources(paths, folder, _XML_SUFFIXES, read, result, settings.series)

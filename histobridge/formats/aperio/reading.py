@@ -39,6 +39,7 @@ from histobridge.formats.marks import (
     UNCLASSIFIED_TAG,
 )
 from histobridge.formats.parsing import Document, parse_document
+from histobridge.formats.tools import CLOSED_NOTE, OPEN_STROKE
 from histobridge.geometry import (
     Geometries,
     Points,
@@ -54,14 +55,18 @@ from histobridge.support.text import number, sentences
 # Serial numbers, measurements and hashes name one object, not a class.
 _IDENTIFIER = re.compile(r"[\W\d_]+|[0-9a-fA-F-]{12,}|[\d.,]+ ?[µμumn]m.?")
 _NUMBERED = re.compile(r".*\d")
-_SHAPES = ("rectangle", "ellipse", "ruler", "arrow")
+_SHAPES = ("rectangle", "ellipse", "ruler", "arrow", OPEN_STROKE)
 _OPEN_GAP = 30  # pixels
+_SCRIBBLE_GAP = 0.2  # of the stroke's length
 
 
-def read_aperio_file(path: Path, slide: SlideInfo | None, class_from: str) -> Annotations:
+def read_aperio_file(
+    path: Path, slide: SlideInfo | None, class_from: str, *, strokes: bool = False
+) -> Annotations:
+    """With `strokes`, a pen stroke that is nowhere near closed stays a line."""
     document = parse_document(path)
     place = from_halo if is_halo(document) else from_imagescope
-    return place(read_aperio(document, class_from), slide)
+    return place(read_aperio(document, class_from, strokes=strokes), slide)
 
 
 def is_halo(document: Document) -> bool:
@@ -69,9 +74,11 @@ def is_halo(document: Document) -> bool:
     return region is not None and region.get("Type", "").isalpha()
 
 
-def read_aperio(document: Document, class_from: str) -> Annotations:
+def read_aperio(document: Document, class_from: str, *, strokes: bool = False) -> Annotations:
     all_layers = read_layers(document)
     layers = _without_repeats(all_layers)
+    for layer in layers if strokes else ():
+        _leave_open(layer)
     analysis_notes = add_results(all_layers, layers)
     events: Counter[str] = Counter()
     described = 0
@@ -226,8 +233,18 @@ def _valid_geometries(regions: list[Region], events: Counter[str]) -> Geometries
     events["Repaired {} whose outline crossed or touched itself."] += (broken & ~flat).sum()
     events["Kept {} with no area as lines or points."] += flat.sum()
     gaping = sum(_is_open(region.vertices) for region in regions if region.tool == "polygon")
-    events["Closed {} with a straight line, where the pen stopped far from its start."] += gaping
+    events[CLOSED_NOTE] += gaping
     return geometries
+
+
+def _leave_open(layer: Layer) -> None:
+    """ImageScope has no tool for scribbles but the pen. A layer with holes is one of outlines."""
+    if not any(region.negative for region in layer.regions):
+        for region in layer.regions:
+            if region.tool == "polygon" and _is_open(stroke := region.vertices):
+                length = np.hypot(*np.diff(stroke, axis=0).T).sum()
+                if math.dist(stroke[0], stroke[-1]) > _SCRIBBLE_GAP * length:
+                    region.tool = OPEN_STROKE
 
 
 def _is_open(stroke: Points) -> bool:
