@@ -150,6 +150,7 @@ def _print_comparison(comparison: "Comparison") -> None:
         [name, METRICS[metric], *_difference_cells(each)]
         for name, scores in classes
         for metric, each in scores.items()
+        if each.slides or metric == "f1"
     ]
     print_rows([*header, "A wins", "B wins", "ties"], rows)
     print("Scores are means over the slides on which the reference has that class.\n")

@@ -78,22 +78,35 @@ class DotPairs:
 
         As many as possible match within their class, and then of the rest across classes.
         """
-        from scipy.sparse import csr_array
-        from scipy.sparse.csgraph import maximum_bipartite_matching
-
-        # Not `geometry.match`, whose table would be dense: near dots link up over a whole slide.
         partner, is_taken = np.full(len(self.true), -1), np.zeros(len(self.found), bool)
         same = self.true.classes[self.rows] == self.found.classes[self.columns]
         for allowed in (same & by_class, True):
             is_open = allowed & self.is_scored & (partner[self.rows] < 0) & ~is_taken[self.columns]
             if is_open.any():
-                links = np.ones(is_open.sum(), bool), (self.rows[is_open], self.columns[is_open])
-                graph = csr_array(links, shape=(len(partner), len(is_taken)))
-                partner = np.maximum(partner, maximum_bipartite_matching(graph, "column"))
-                is_taken[partner[partner >= 0]] = True
+                rows, columns = _most_pairs(self.rows[is_open], self.columns[is_open])
+                partner[rows], is_taken[columns] = columns, True
         rows = np.flatnonzero(partner >= 0)
         missed, extra = self.true_counts & (partner < 0), self.found_counts & ~is_taken
         return rows, partner[rows], np.flatnonzero(missed), np.flatnonzero(extra)
+
+
+def _most_pairs(rows: Rows, columns: Rows) -> tuple[Rows, Rows]:
+    """As many of these pairs as can be taken one to one, as a flow from rows to columns.
+
+    Near dots link up over a whole slide. The table of `geometry.match` would then be dense, and
+    SciPy's own bipartite matching can take many minutes.
+    """
+    from scipy.sparse import csr_array
+    from scipy.sparse.csgraph import maximum_flow
+
+    nodes = columns + rows.max() + 1
+    source, sink = int(nodes.max()) + 1, int(nodes.max()) + 2
+    first, last = np.unique(rows), np.unique(nodes)
+    starts = np.concatenate([np.full(len(first), source), rows, last])
+    ends = np.concatenate([first, nodes, np.full(len(last), sink)])
+    graph = csr_array((np.ones(len(starts), np.int32), (starts, ends)), shape=(sink + 1, sink + 1))
+    is_taken = maximum_flow(graph, source, sink).flow[rows, nodes] > 0
+    return rows[is_taken], columns[is_taken]
 
 
 def _overlapping(true: Annotations, found: Annotations, iou: float) -> tuple[Rows, Rows]:

@@ -90,11 +90,12 @@ class _Dots:
         if not is_classed.any() and set(labels.objects.classes) <= {ONLY_CLASS}:
             dots.classes[dots.classes == UNCLASSIFIED] = ONLY_CLASS
             is_classed = (roles == Role.UNCLASSIFIED) & ~excluded
-        elif (
-            _outnumber(int(is_classed.sum()), len(labels.objects))
-            and ONLY_CLASS not in marks.annotations.classes
+        elif _outnumber(int(is_classed.sum()), len(labels.objects)) and _lack_a_class(
+            marks, labels
         ):
-            labels = _without_unclassified(marks, labels)
+            said = "Ignored {} without a class, since the dots have one."
+            dots = dots.with_notes(*sentences({said: len(labels.objects)}, "outline"))
+            labels = marks.labels(unclassified_is_class=False)
         _, place = places_of(dots)
         is_classed &= ~np.isin(place, place[excluded])
         objects, place = dots[is_classed], place[is_classed]
@@ -147,13 +148,9 @@ class _Dots:
         return replace(self.outlined, objects=objects, ignored_dots=tuple(self.ignored))
 
 
-def _without_unclassified(marks: Marks, labels: Labels) -> Labels:
-    """Beside classified dots, unclassified outlines are ignored, as they are beside outlines."""
-    return (
-        marks.labels(unclassified_is_class=False)
-        if ONLY_CLASS in labels.objects.classes
-        else labels
-    )
+def _lack_a_class(marks: Marks, labels: Labels) -> bool:
+    """The outlines are objects only because none of them has a class."""
+    return ONLY_CLASS in labels.objects.classes and ONLY_CLASS not in marks.annotations.classes
 
 
 def dot_rule(

@@ -1,6 +1,7 @@
 """Scoring against dots, and regardless of class. Objects are synthetic unless said otherwise."""
 
 import json
+import time
 
 import numpy as np
 import pytest
@@ -170,7 +171,7 @@ def test_nameless_dots_are_the_one_class_and_a_box_around_dots_is_named(caplog):
     true = objects(("", box(0, 0, 200, 40)), dots("A", 20, 50, 80, 150))
     with pytest.raises(InputError, match="no object lies"):
         evaluate(objects(*CELLS), true)
-    assert "4 dots in ignored areas" in caplog.text
+    assert "4 dots in ignored areas" in caplog.text and "Ignored 1 outline" in caplog.text
     result = evaluate(objects(*CELLS), true, renames={"Unclassified": "Area"}, roi="Area")
     assert tally(result.pooled.classes["A"]) == (3, 1, 1)
 
@@ -224,3 +225,15 @@ def test_touching_objects_stay_apart_with_one_instance_map(tmp_path):
     found = Annotations.of(shapely.box([5, 15], 5, [15, 25], 15), classes="1")
     result = evaluate(found, tmp_path / "kinds.png", instance_maps=tmp_path / "numbers.png")
     assert result.slide_means["1"]["panoptic_quality"] == 1
+
+
+def test_crowded_dots_on_both_sides_match_in_seconds():
+    rng = np.random.default_rng(0)
+    places = rng.permutation(np.mgrid[:600, :600].reshape(2, -1).T)[:20_000] * 3.0
+    true, found = (
+        Annotations.of([shapely.multipoints(each)])
+        for each in (places, rng.permutation(places + 2))
+    )
+    started = time.process_time()
+    assert evaluate(found, true, points=20, slide_mpp=1).pooled.mean_f1 == 1
+    assert time.process_time() - started < 20
