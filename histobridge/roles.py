@@ -18,6 +18,9 @@ EXCLUDED_CLASS = "Excluded*"
 PREDICTED_CLASS = "Predicted*"
 # And it keeps what `background` named, which is known even where unannotated tissue is not.
 BACKGROUND_CLASS = "Known background*"
+# Beyond its regions, a review keeps what lies around its examples, and the deleted and the
+# untouched predictions.
+CORRECTED_CLASS, DELETED_CLASS, UNTOUCHED_CLASS = "Corrected*", "Deleted*", "Untouched*"
 # The class of all objects when none has one.
 ONLY_CLASS = "Object"
 

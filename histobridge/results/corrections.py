@@ -46,6 +46,18 @@ class Corrections:
     """Drawn since the handover."""
     unknown: Geometries
     """Outlines that this review says nothing about, and whose tissue is no background."""
+    handed: Annotations
+    """The predictions that the file held at the handover."""
+    fates: Array
+    """The verdict on each of those, or 'redrawn' if a person's outline stands in for it."""
+    is_own: Array
+    """Which of those are of this run, as far as ids tell."""
+    origin: Array
+    """For each object, the row of `handed` that it was, or -1."""
+    is_region: Array
+    """Which objects are in a class that the model lacks, and drawn around its predictions."""
+    dropped_layers: list[str]
+    """The classes whose layers are gone from ImageScope's file."""
 
     @property
     def shows_work(self) -> bool:
@@ -78,11 +90,13 @@ def compare(
     later: Array,
     within: shapely.Geometry | None,
     source: str,
+    has_layers: bool = False,
 ) -> Corrections:
     """`later` marks the predictions of other runs. `within` is the region that was segmented."""
     classes = list(predictions.colors)
     unknown = [saved.geometries[later & saved.has_area]]
     saved, handed = _comparable(saved[~later], classes), _comparable(handed, classes)
+    dropped = [name for name in classes if has_layers and name not in saved.class_names]
     roles, old_roles = roles_of(saved, classes), roles_of(handed, classes)
     if mistaken := ((roles == Role.REVIEWED) & saved.predicted).sum():
         cause = f"{mistaken} predicted object(s) have the class {REVIEWED_CLASS}"
@@ -111,16 +125,22 @@ def compare(
     is_aside = np.append(is_other, False)[origin] & (verdicts != "reclassified")
     is_aside |= (origin < 0) & np.char.startswith(objects.ids.astype(str), PREDICTED_ID_PREFIX)
     is_aside &= ~is_copy
-    unknown.append(_without_regions(objects.geometries[is_aside], predictions.geometries))
+    is_region = is_aside | ~np.isin(objects.classes, classes)
+    is_region[is_region] = _are_regions(objects.geometries[is_region], predictions.geometries)
+    unknown.append(objects.geometries[is_aside & ~is_region])
     is_outside = np.isin(verdicts, ["accepted", EXISTING]) & (within is not None)
     is_outside[is_outside] = shapely.disjoint(within, objects.geometries[is_outside])
     unknown.append(objects.geometries[is_outside & ~is_aside])
     kept = ~(is_aside | is_copy | is_outside)
     deleted = (~is_other).sum() - (~is_other[origin[origin >= 0]]).sum()
 
+    fates = np.full(len(handed), "deleted", object)
+    fates[origin[origin >= 0]] = verdicts[origin >= 0]
     is_predicted = np.append(handed.predicted, False)[origin]
     objects, verdicts = replace(objects, predicted=is_predicted)[kept], verdicts[kept]
     redrawn = _redrawn(objects, verdicts)
+    fates[origin[kept][redrawn[1]]] = "redrawn"
+    origin = np.where(is_predicted, np.append(handed.predicted.cumsum(), 0)[origin] - 1, -1)
     counts = Counter(verdicts) + Counter(deleted=int(deleted))
     counts["accepted"] -= int((verdicts[redrawn[0]] == "edited").sum())
     objects = replace(
@@ -129,12 +149,20 @@ def compare(
         metadata=np.array([{REVIEW_KEY: verdict} for verdict in verdicts], object),
         colors=objects.colors | predictions.colors,
     )
+    rows = np.delete(np.arange(len(objects)), redrawn[1])
+    own = set(predictions.ids)
     return Corrections(
-        objects[np.delete(np.arange(len(objects)), redrawn[1])],
+        objects[rows],
         {verdict: counts[verdict] for verdict in VERDICTS},
         marks[Role.REVIEWED],
         marks[Role.IGNORED],
         np.concatenate(unknown),
+        handed=handed[handed.predicted],
+        fates=fates[handed.predicted],
+        is_own=np.array([name in own for name in handed.ids[handed.predicted]], bool),
+        origin=origin[kept][rows],
+        is_region=is_region[kept][rows],
+        dropped_layers=dropped,
     )
 
 
@@ -220,11 +248,11 @@ def _redrawn(objects: Annotations, verdicts: Array) -> tuple[Array, Array]:
     return new, old
 
 
-def _without_regions(outlines: Geometries, predictions: Geometries) -> Geometries:
+def _are_regions(outlines: Geometries, predictions: Geometries) -> Array:
     """An outline around a much smaller prediction is a region, and says nothing about objects."""
     rows, inside = shapely.STRtree(predictions).query(outlines, "covers")
     is_region = shapely.area(outlines[rows]) > 4 * shapely.area(predictions[inside])
-    return np.delete(outlines, rows[is_region])
+    return np.isin(np.arange(len(outlines)), rows[is_region])
 
 
 def _inherited(objects: Annotations, accepted: Array, predictions: Annotations) -> dict[str, Array]:

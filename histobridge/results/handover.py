@@ -122,7 +122,7 @@ class _Search:
                 other.handover.passed_over = "" if other is shown[0] else other.digest
         elif accept:
             self._refuse_other_predictions(shown, handed)
-        return self._compared(handed, handed, np.zeros(len(handed), bool), "")
+        return self._compared(handed, handed, np.zeros(len(handed), bool), None)
 
     def _refuse_other_predictions(self, shown: list[_Candidate], handed: Annotations) -> None:
         """An accept is not guessed between files that show different predictions."""
@@ -144,11 +144,17 @@ class _Search:
                 raise InputError(saved.place, cause, fix)
 
     def _compared(
-        self, objects: Annotations, handed: Annotations, later: np.ndarray, source: str
+        self, objects: Annotations, handed: Annotations, later: np.ndarray, saved: Saved | None
     ) -> Corrections:
         within = as_geometry(self._slide.region) if self._slide.region else None
         return compare(
-            objects, handed, self._predictions, later=later, within=within, source=source
+            objects,
+            handed,
+            self._predictions,
+            later=later,
+            within=within,
+            source=str(saved or ""),
+            has_layers=bool(saved and saved.place.suffix.lower() == ".xml"),
         )
 
     def _read(self, handover: Handover, saved: Saved) -> Corrections:
@@ -156,7 +162,7 @@ class _Search:
         objects = saved.read(info)
         objects = on_one_plane(objects[objects.has_area], saved.file)
         tag = handover.tag or result_tag(for_imagescope(self._predictions, info))
-        return self._compared(objects, handed, saved.added_later(objects, handed, tag), str(saved))
+        return self._compared(objects, handed, saved.added_later(objects, handed, tag), saved)
 
     def _add(self, handover: Handover, saved: Saved, is_named: bool) -> None:
         digest, found = saved.digest(), None

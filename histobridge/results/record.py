@@ -132,6 +132,8 @@ class SlideResult(msgspec.Struct, kw_only=True):
     review: Review | None = None
     withdrawn: list[str] = []
     """Reviewed regions that no longer count, as well-known text."""
+    withdrawn_edits: list[tuple[str, str]] = []
+    """Corrections that teach no study, each as its class and outline."""
     layer: str = ""
     """The id of its review in any study."""
     studies: list[str] = []

@@ -1,4 +1,4 @@
-"""Reading the corrections to a results folder, and passing on what was confirmed.
+"""Reading the corrections to a results folder, and passing on what was corrected or confirmed.
 
 A missing file is never evidence: it neither undoes a review nor lets a slide be accepted.
 """
@@ -24,6 +24,7 @@ from histobridge.results.corrections import Corrections, differences
 from histobridge.results.folder import Results, open_results
 from histobridge.results.handover import find_corrections
 from histobridge.results.ledger import Ledger
+from histobridge.results.lessons import Changes, Edit
 from histobridge.results.record import Review, SlideResult, as_geometry, as_text
 from histobridge.results.saved import SavedFiles
 from histobridge.results.sclerosis import Scoring
@@ -74,8 +75,9 @@ def review(
 ) -> ReviewResult:
     """Compare what was saved in QuPath or ImageScope with what was handed over.
 
-    `annotations` is a file, folder or project that was saved elsewhere. The study `into` gets only
-    what lies in a `Reviewed` region, and the slides named in `accept`. `withdraw` takes both back.
+    `annotations` is a file, folder or project that was saved elsewhere. The study `into` gets the
+    corrections, all that lies in a `Reviewed` region, and the slides named in `accept`. Untouched
+    predictions elsewhere stay unconfirmed. `withdraw` takes back all that a slide has given so far.
     `slides` is a folder in which to look for slides. A slide that fails is listed in the result.
     """
     with (
@@ -171,7 +173,7 @@ class _Reviewer:
     def record(
         self, slide: SlideResult, files: SavedFiles, accept: bool, withdraw: bool
     ) -> Annotations | None:
-        """Record the slide's review and corrected objects. Return what is confirmed, as a layer."""
+        """Record the slide's review and corrected objects. Return what it teaches, as a layer."""
         results, before = self.results, slide.review
         if not self.ledger.is_untouched(slide, results.file(slide)):
             cause = "it has been changed, so it no longer shows what was predicted"
@@ -182,7 +184,7 @@ class _Reviewer:
         source, found = find_corrections(
             new, files, accept=accept, withdraw=withdraw, needed=is_accepted
         )
-        layer, new.review = None, None
+        layer, new.review, new.withdrawn_edits = None, None, []
         if found:
             withdrawn = found.regions if withdraw else shapely.from_wkt(slide.withdrawn)
             is_void = twins(found.regions, withdrawn)[0]
@@ -199,19 +201,41 @@ class _Reviewer:
             sizes = measure_shapes(found.objects.geometries, info.mpp or 1)
             measured = replace(found.objects, measurements=sizes | found.objects.measurements)
             write_annotations(measured, results.corrected_file(slide), slide=info, backup=True)
-            if region:
-                layer = review_layer(found.objects, region, found.ignored, found.unknown, changed)
+            void = None if withdraw else slide.withdrawn_edits
+            layer = self._layer(new, found, region, changed, void)
         if new != slide:
             if new.review != (before and structs.replace(before, source=source)):
                 self.changed.append(slide)
             slide.handovers, slide.withdrawn = new.handovers, new.withdrawn
-            slide.review = new.review
+            slide.review, slide.withdrawn_edits = new.review, new.withdrawn_edits
             self.ledger.save(slide)
         if not slide.review:
             set_aside(results.corrected_file(slide))
         if not is_accepted:
             remove(results.accepted_file(slide))
         return layer
+
+    def _layer(
+        self,
+        slide: SlideResult,
+        found: Corrections,
+        region: shapely.Geometry,
+        changed: shapely.Geometry,
+        withdrawn: list[Edit] | None,
+    ) -> Annotations | None:
+        """None if nothing is corrected or confirmed. It notes what is withdrawn in `slide`."""
+        changes, slide.withdrawn_edits = Changes.of(found).without(withdrawn)
+        if count := (~shapely.intersects(region, changes.swept)).sum():
+            log.warning(
+                "%s: %d prediction(s) went or changed class as a whole class or layer, which "
+                "teaches a study nothing. If you meant each, draw a Reviewed region around them.",
+                slide.name,
+                count,
+            )
+        lessons = changes.lessons(region, self.results.record.model.mpp / (slide.mpp or 1))
+        if not (region or len(lessons.around) or len(lessons.deleted)):
+            return None
+        return review_layer(found.objects, region, found.ignored, found.unknown, changed, lessons)
 
     def _summary(
         self,
@@ -292,9 +316,9 @@ class _Studies:
         )
         if not (has_layers or self.withdrawn):
             log.warning(
-                "Nothing was added to %s, because no slide has a region of the class Reviewed. "
-                "Draw one and save, or name a slide with `accept`. If ImageScope saved beside the "
-                "slides, pass their folder as `annotations`.",
+                "Nothing was added to %s, because no slide has a correction that counts or a "
+                "region of the class Reviewed. Draw one and save, or name a slide with `accept`. "
+                "If ImageScope saved beside the slides, pass their folder as `annotations`.",
                 folder,
             )
         if not exists:

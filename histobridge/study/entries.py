@@ -102,8 +102,13 @@ def _merge(
             known = shapely.union_all(areas_of(imported, REGION_CLASS))
         if entry.imported == "sparse":
             known = shapely.union_all(drawn) & known if known else shapely.union_all(drawn)
-        merge = merged(imported, known, reviews)
-        rule = "Unannotated tissue is background where it was reviewed, and otherwise as imported."
+        # On a held-out slide, ignoring what a model found would hide its errors from the scores.
+        is_presumed = entry.imported == "sections" and entry.split == "train"
+        merge = merged(imported, known, reviews, is_presumed=is_presumed)
+        rule = (
+            "Unannotated tissue is background where it was reviewed or corrected, "
+            "and otherwise as imported."
+        )
         return without_model_outlines(merge) if entry.split == "validation" else merge, rule
     if entry.imported == "sparse":
         return imported, "Unannotated tissue is ignored (`sparse`)."

@@ -15,10 +15,10 @@ from histobridge.geometry import Geometries
 from histobridge.masks.files import BACKGROUND, IGNORED
 from histobridge.masks.labels import Labels
 from histobridge.raster.tiles import TileCache
-from histobridge.roles import EXCLUDED_CLASS, REGION_CLASS
+from histobridge.roles import BACKGROUND_CLASS, EXCLUDED_CLASS
 from histobridge.slides.identity import SlideLocator
 from histobridge.slides.slide import Slide, open_slide
-from histobridge.study.layers import Unannotated, areas_of, without_model_outlines
+from histobridge.study.layers import Unannotated, areas_of, certain_areas, without_model_outlines
 from histobridge.support.files import MASK_ENDING, StrPath, split_series
 from histobridge.support.records import read_record, resolved_path
 from histobridge.support.text import counted
@@ -168,14 +168,16 @@ class Study:
     def certain_region(self, slide: StudySlide) -> shapely.Geometry | None:
         """Where a person has said that nothing but the objects is there.
 
-        Elsewhere, unannotated tissue is only probably background. None stands for all of it.
+        That is reviewed regions, deleted predictions, examples with their rims, and what was drawn
+        as background. Elsewhere, unannotated tissue is only probably background. None stands for
+        all of it.
         """
         if "sections" not in (slide.unannotated, slide.imported):
             return None
         reviews = (read_annotations(self.review_path(slide, each)) for each in slide.reviews)
-        return shapely.union_all(
-            [area for layer in reviews for area in areas_of(layer, REGION_CLASS)]
-        )
+        path = self.imported_path(slide) if slide.imported else self.annotations_path(slide)
+        drawn = areas_of(read_annotations(path), BACKGROUND_CLASS)
+        return shapely.union_all([*drawn, *(a for layer in reviews for a in certain_areas(layer))])
 
     def tissue(self, slide: StudySlide) -> Geometries:
         return read_annotations(self.tissue_path(slide)).geometries

@@ -48,10 +48,21 @@ def test_an_accept_covers_only_the_corrections_that_it_saw(cohort):
     cohort.review("--accept", "a", "--into", cohort.study)
     cohort.correct(delete=[A[1]], add=[("Red", disc(300, 90, 15))])
     assert cohort.row("--into", cohort.study)["status"] == "partly reviewed"
-    assert cohort.learned() == [at for at in FIXED if at != A[1]]
-    assert cohort.mask()[[35, 90, 90], [95, 300, 200]].tolist() == [255, 255, 0]
+    assert cohort.learned() == cohort.counted()  # each change is a correction of its own
+    assert cohort.mask()[[35, 90, 90], [95, 300, 200]].tolist() == [0, 1, 0]
     assert cohort.row("--accept", "a", "--into", cohort.study)["status"] == "reviewed"
     assert cohort.learned() == cohort.counted() and (300, 90) in cohort.learned()
+
+
+def test_a_prediction_that_returns_after_an_accept_is_unconfirmed(cohort):
+    cohort.segment()
+    untouched = (cohort.results / "a.xml").read_bytes()
+    cohort.correct(**FIX)
+    cohort.review("--accept", "a", "--into", cohort.study)
+    (cohort.results / "a.xml").write_bytes(untouched)
+    assert cohort.row("--into", cohort.study)["status"] == "partly reviewed"
+    assert cohort.learned() == A[1:]
+    assert cohort.mask()[[35, 90, 90], [35, 35, 200]].tolist() == [255, 255, 0]
 
 
 @pytest.mark.parametrize("is_imported", [False, True])
@@ -86,7 +97,11 @@ def test_a_reviewed_region_can_be_taken_back(cohort, viewer, by):
     else:
         cohort.review("--withdraw", "a")
     row = cohort.row("--into", cohort.study)
-    assert (row["deleted"], row["confirmed"]) == (1, 0) and not open_study(cohort.study).slides
+    assert (row["deleted"], row["confirmed"]) == (1, 0)
+    if by == "removing it":  # the deletion still stands
+        assert not cohort.learned() and cohort.mask()[35, [35, 65, 95]].tolist() == [0, 255, 255]
+    else:
+        assert not open_study(cohort.study).slides
     cohort.correct(viewer, add=[("Reviewed", WHOLE)])
     cohort.review("--into", cohort.study)
     assert cohort.learned() == A[1:]

@@ -77,15 +77,14 @@ def test_each_kind_of_correction_is_counted_and_reported(cli, results, correct):
     assert (snapshot(results / "qupath"), (results / "a.xml").read_bytes()) == theirs
 
 
-def test_saving_or_editing_makes_nothing_true(cli, results, correct, tmp_path):
+def test_saving_makes_nothing_true(cli, results, correct, tmp_path):
     correct()
     assert review(results).results.finished[0].review_status == "predicted"
-    correct(**CHANGES)
     assert "Nothing was added" in cli("review", results, "--into", tmp_path / "study").err
     assert not (tmp_path / "study").exists()
 
 
-def test_only_what_lies_in_a_reviewed_region_joins_the_study(results, correct, tmp_path):
+def test_all_that_lies_in_a_reviewed_region_joins_the_study(results, correct, tmp_path):
     correct(**CHANGES | {"add": [*CHANGES["add"], ("Reviewed", LEFT)]})
     review(results, into=tmp_path / "study")
     objects, mask = stored(tmp_path / "study")

@@ -11,6 +11,7 @@ from pathlib import Path
 
 import pytest
 import shapely
+import tifffile
 
 import histobridge
 from histobridge import HistobridgeError, open_results, open_study
@@ -20,7 +21,8 @@ from tests.results.corrections import correct_in_imagescope, correct_in_qupath, 
 
 HALVES = {"left": shapely.box(0, 0, 200, 120), "right": shapely.box(200, 0, 400, 120)}
 PREDICTED, SPOTS = dict.fromkeys(range(6), ("Red", 15)), range(10)
-EARLIER = {9: ("Red", 12)}  # in the XML beside the slide, before anything is predicted
+DRAWN_RADIUS = 18
+EARLIER = {9: ("Red", 14)}  # in the XML beside the slide, before anything is predicted
 IMPORTED = {0: ("Red", 17), 8: ("Blue", 15)}
 
 
@@ -38,6 +40,8 @@ class Slide:
     is_away: bool = False
     accepted: dict | None = None
     withdrawn: frozenset = frozenset()
+    void: dict = field(default_factory=dict)
+    """The changes that were withdrawn."""
     is_read: bool = False
     """The last review found corrections in the viewer's file."""
     counted: dict = field(default_factory=lambda: PREDICTED)
@@ -45,7 +49,10 @@ class Slide:
     imported: dict = field(default_factory=dict)
     old_layers: list = field(default_factory=list)
     layer: dict = field(default_factory=dict)
-    """For each confirmed spot, its object or None."""
+    """For each confirmed or corrected spot, its object or None."""
+
+    doubtful: set = field(default_factory=set)
+    """Spots that have ever changed after an accept, and so may be ignored."""
 
     def at(self, spot):
         return [*centres(self.shift), *((x, 90) for x in (35, 150, 250, 350))][spot]
@@ -66,12 +73,35 @@ class Slide:
             found[spot] = name, round(math.sqrt(outline.area / math.pi))
         return found
 
+    def corrections(self, objects, regions):
+        """The changed spots, but for predictions that were deleted or renamed all at once."""
+        handed = self.handed(self.viewer)
+        changes = {s: objects.get(s) for s in SPOTS if objects.get(s) != handed.get(s)}
+        changes = {spot: value for spot, value in changes.items() if value or spot in PREDICTED}
+        outside = [spot for spot in PREDICTED if self.half_of(spot) not in regions]
+        if all(spot in changes for spot in outside):
+            for fate in (None, "Blue"):
+                same = [s for s in PREDICTED if s in changes and (changes[s] or [None])[0] == fate]
+                if len({*same} & {*outside}) >= max(3, len(outside) // 2 + 1):
+                    return {spot: value for spot, value in changes.items() if spot not in same}
+        return changes
+
+    @property
+    def confirmed(self):
+        return {spot: v for layer in (*self.old_layers, self.layer) for spot, v in layer.items()}
+
+    def check_background(self, mask):
+        """Without an import, a spot is background only if a person has said so."""
+        for spot in () if self.imported else SPOTS:
+            x, y = self.at(spot)
+            if spot not in self.confirmed:
+                assert mask[y, x] == 255
+            elif not self.confirmed[spot] and spot not in self.doubtful:
+                assert mask[y, x] == 0
+
     def learned(self, is_held_out):
-        confirmed = {
-            spot: v for layer in (*self.old_layers, self.layer) for spot, v in layer.items()
-        }
         objects = dict(self.imported)
-        for spot, value in confirmed.items():
+        for spot, value in self.confirmed.items():
             if value and not (spot in objects and value == PREDICTED.get(spot)):
                 objects[spot] = value
                 is_models = spot in PREDICTED and (value[0] == "Blue" or value == PREDICTED[spot])
@@ -153,7 +183,7 @@ class Lab:
         if is_rescan or slide.viewer != "into":
             slide.viewer, slide.undo, slide.regions = "", [], frozenset()
         slide.old_layers.append(slide.layer)
-        slide.accepted, slide.withdrawn, slide.layer = None, frozenset(), {}
+        slide.accepted, slide.withdrawn, slide.layer, slide.void = None, frozenset(), {}, {}
         slide.is_read, slide.counted, slide.status = False, PREDICTED, "predicted"
 
     def rescan(self, slide):
@@ -180,8 +210,8 @@ class Lab:
         elif action == "unmark":
             changes, slide.regions = {"unmark": True}, frozenset()
         elif spot not in objects:
-            objects[spot] = "Red", 13
-            changes = {"add": [("Red", disc(*at, 13))]}
+            objects[spot] = "Red", DRAWN_RADIUS
+            changes = {"add": [("Red", disc(*at, DRAWN_RADIUS))]}
         elif (action := self.random.choice(["delete", "reshape", "reclassify"])) == "delete":
             changes = {"delete": [at]}
             del objects[spot]
@@ -258,6 +288,8 @@ class Lab:
         objects = slide.objects if has_edits or regions else slide.handed("into" * slide.has_into)
         regions -= slide.withdrawn
         slide.accepted = objects if accept else slide.accepted
+        changes = slide.corrections(objects, regions) if has_edits else {}
+        slide.void = changes if withdraw else dict(slide.void.items() & changes.items())
         slide.layer = {
             spot: objects.get(spot)
             for spot in SPOTS
@@ -269,7 +301,9 @@ class Lab:
         slide.counted = objects if is_touched else PREDICTED
         is_whole = len(slide.layer) == len(SPOTS)
         if slide.accepted is not None:  # no older review shows where it has changed since
+            slide.doubtful |= set(SPOTS) - slide.layer.keys()
             slide.layer = dict.fromkeys(SPOTS) | slide.layer
+        slide.layer |= dict(changes.items() - slide.void.items())
         slide.status = "reviewed" if is_whole else "partly reviewed" if is_touched else "predicted"
         return True
 
@@ -286,6 +320,7 @@ class Lab:
             if entry:
                 objects = open_study(self.study).labels(entry).objects
                 assert slide.seen(objects) == slide.learned(entry.split == "validation")
+                slide.check_background(tifffile.imread(open_study(self.study).mask_path(entry)))
         assert not by_fingerprint
 
 
