@@ -47,6 +47,8 @@ _CELL = 32
 
 Encode = Callable[[Array, Array], Array | None]
 """Turns a tile's logits, and the mask of the wanted area, into what is stored."""
+Extend = Callable[[Encode], Encode]
+"""Adds a last channel to what is stored."""
 
 log = logging.getLogger(__name__)
 
@@ -61,10 +63,13 @@ class Predictor[Card: Pipeline]:
     unfinished: Path | None = None
     """A folder that keeps finished tiles, so that a killed run can continue."""
 
-    def probabilities(self, slide: CorrectedSlide, area: Geometries) -> TileStore:
+    def probabilities(
+        self, slide: CorrectedSlide, area: Geometries, extend: Extend | None = None
+    ) -> TileStore:
         """A byte for each channel but the background's, in which all are 0. Close it after use."""
-        encode = _winners if self.card.multires else foreground_probabilities
-        return self._predicted(slide, area, encode, np.zeros(self.card.channels - 1, np.uint8))
+        encode: Encode = _winners if self.card.multires else foreground_probabilities
+        fill = np.zeros(self.card.channels - 1 + bool(extend), np.uint8)
+        return self._predicted(slide, area, extend(encode) if extend else encode, fill)
 
     def on_array(self, image: Array, mpp: float) -> Array:
         """The probabilities of the background and the classes at every pixel of an image."""
