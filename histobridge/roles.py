@@ -13,6 +13,8 @@ from histobridge.support.arrays import Array
 REGION_CLASS = "Region*"
 REVIEWED_CLASS = "Reviewed"
 IGNORE_CLASS = "Ignore*"
+# A box that asks for a review is known by its class, and by its name if that class is changed.
+SUGGESTED_CLASS, SUGGESTED_NAME = "Suggested*", "Review here: "
 # A study keeps two more kinds of ignored area: what `ignore` named, and what a model outlined.
 EXCLUDED_CLASS = "Excluded*"
 PREDICTED_CLASS = "Predicted*"
@@ -35,7 +37,7 @@ class Role(IntEnum):
     REVIEWED = 4
     """A person has checked all the predictions in it."""
     LAYOUT = 5
-    """A tissue microarray's core, or one of QuPath's tiles."""
+    """A tissue microarray's core, one of QuPath's tiles, or a suggested box."""
     BACKGROUND = 6
     """It holds no object, but for the smaller ones that are drawn in it."""
 
@@ -45,6 +47,7 @@ _RESERVED = {
     class_key(REGION_CLASS): Role.REGION,
     class_key(REVIEWED_CLASS): Role.REVIEWED,
     class_key(BACKGROUND_CLASS): Role.BACKGROUND,
+    class_key(SUGGESTED_CLASS): Role.LAYOUT,
 }
 
 
@@ -60,7 +63,19 @@ def roles_of(annotations: Annotations, model_classes: Iterable[str] = ()) -> Arr
     roles = np.array([by_class[name] for name in annotations.classes], np.int8)
     is_tile = (annotations.kinds == "tile") & (roles == Role.UNCLASSIFIED)
     roles[is_tile | ((annotations.kinds == "tma_core") & (roles != Role.REGION))] = Role.LAYOUT
+    # ImageScope has no command for a region's class, so there a box is confirmed by its text.
+    for row in np.flatnonzero(annotations.names != ""):
+        name, role = annotations.names[row], by_class[annotations.classes[row]]
+        if role == Role.LAYOUT and class_key(name) == class_key(REVIEWED_CLASS):
+            roles[row] = Role.REVIEWED
+        elif role != Role.REVIEWED and name.startswith(SUGGESTED_NAME):
+            roles[row] = Role.LAYOUT
     return roles
+
+
+def are_boxes(annotations: Annotations) -> Array:
+    """Which rows were suggested for review, and have not been confirmed."""
+    return (roles_of(annotations) == Role.LAYOUT) & (annotations.kinds == "annotation")
 
 
 def ignoring(annotations: Annotations, unconfirmed: Array) -> Annotations:

@@ -31,6 +31,10 @@ def segment_command(
         Path | None,
         Option(metavar="PATH", help="Also add to an existing project, XML or folder of XML."),
     ] = None,
+    suggest: Annotated[
+        int | None,
+        Option(metavar="N", help="Place N boxes on each slide where a review would teach most."),
+    ] = None,
     path_map: options.PathMap = None,
     roi: options.Roi = None,
     series: options.Series = None,
@@ -74,6 +78,7 @@ def segment_command(
         cleanup=cleanup,
         keep_glass=keep_glass,
         sections=sections,
+        suggest=suggest,
         tile=tile,
         margin=margin,
         path_map=options.pairs(path_map, "--path-map"),
@@ -90,6 +95,8 @@ def segment_command(
         ["slide", *result.results.record.model.classes, "sections", "vertices", "flags"], rows
     )
     counts = counted(segmented=result.segmented, skipped=result.skipped, failed=result.failed)
+    if suggest and (boxes := sum(len(slide.suggestions) for slide in done)):
+        print(f"Suggested {boxes} box(es). Correct all in one, then give it the class Reviewed.")
     if any("qupath" in slide.exports for slide in done):
         print(f"QuPath project: {out / 'qupath' / 'project.qpproj'}")
     if result.report:
@@ -108,7 +115,7 @@ def review_command(
     ] = None,
     into: Annotated[
         Path | None,
-        Option(metavar="STUDY", help="Add what lies in Reviewed regions to this study."),
+        Option(metavar="STUDY", help="Add the corrections and Reviewed regions to this study."),
     ] = None,
     accept: Annotated[
         list[str] | None,
@@ -117,7 +124,7 @@ def review_command(
     accept_all: Annotated[bool, Option("--accept-all", help="Accept every slide.")] = False,
     withdraw: Annotated[
         list[str] | None,
-        Option(metavar="SLIDE", help="Take back all that was confirmed on this slide. Repeatable."),
+        Option(metavar="SLIDE", help="Take back all that this slide has taught. Repeatable."),
     ] = None,
     patients: options.Patients = None,
     patient_pattern: options.PatientPattern = None,

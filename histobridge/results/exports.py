@@ -10,7 +10,9 @@ from histobridge.errors import InputError
 from histobridge.formats import write_annotations
 from histobridge.formats.aperio.writing import aperio_xml
 from histobridge.formats.qupath.project import data_file
-from histobridge.formats.storage import for_imagescope
+from histobridge.formats.qupath.qpdata_reader import read_qpdata
+from histobridge.formats.qupath.qpdata_writer import write_qpdata
+from histobridge.formats.storage import for_imagescope, for_qupath
 from histobridge.masks.files import Legend, write_mask
 from histobridge.raster.grid import Raster
 from histobridge.results.ledger import Ledger
@@ -55,13 +57,11 @@ def _write_geojson(ledger: Ledger, slide: SlideResult, output: Output) -> None:
 
 
 def _write_imagescope(ledger: Ledger, slide: SlideResult, output: Output) -> None:
-    path, ready = (
-        ledger.results.file(slide, ".xml"),
-        for_imagescope(output.for_review, output.slide),
-    )
+    path = ledger.results.file(slide, ".xml")
+    ready, boxes = (for_imagescope(each, output.slide) for each in (output.for_review, slide.boxes))
     _replace_handover(slide, Handover(way="export", place=path.name))
     with ledger.writing(slide, path) as partial, partial.open("wb") as file:
-        file.writelines(aperio_xml(ready, [result_tag(ready)]))
+        file.writelines(aperio_xml(Annotations.concatenate([ready, boxes]), [result_tag(ready)]))
 
 
 def _write_mask(ledger: Ledger, slide: SlideResult, output: Output) -> None:
@@ -87,9 +87,31 @@ def _write_project_entry(ledger: Ledger, slide: SlideResult, output: Output) -> 
     _replace_handover(slide, Handover(way="export", place=PROJECT, entry_id=entry_id, image=name))
     ledger.save(slide)  # before its folder exists, so that a kill leaves none without an owner
     with ledger.writing(slide, data_file(project.path, entry_id)) as partial:
-        losses = project.writer.write_data(image, output.slide, output.for_review, partial)
+        shown = Annotations.concatenate([output.for_review, slide.boxes])
+        losses = project.writer.write_data(image, output.slide, shown, partial)
     for loss in losses:
         log.warning("%s: %s", slide.name, loss)
+
+
+def renew_boxes(ledger: Ledger, slide: SlideResult, output: Output) -> None:
+    """Put the slide's boxes into the exports that it has, but for those that a person has saved."""
+    xml, entry = ledger.results.file(slide, ".xml"), ledger.project.data_of(slide)
+    for path in filter(None, [xml if slide.exported_to(xml.name) else None, entry]):
+        if not path.exists():
+            continue
+        if not ledger.is_untouched(slide, path):
+            log.warning(
+                "%s: %s has been saved since, so it keeps the boxes that it has. For new ones, "
+                "run `histobridge review` with a study, and then pass `force=True`.",
+                slide.name,
+                path,
+            )
+        elif path == xml:
+            _write_imagescope(ledger, slide, output)
+        else:  # in its place, since a QuPath that has the entry open will save there
+            shown = Annotations.concatenate([output.for_review, slide.boxes])
+            with ledger.writing(slide, path) as partial:
+                write_qpdata(for_qupath(shown, output.slide), read_qpdata(path)[1] or {}, partial)
 
 
 def list_dropped_entries(ledger: Ledger) -> None:

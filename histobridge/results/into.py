@@ -1,6 +1,7 @@
 """Adding predictions to work that already exists. Nothing that is there is changed or removed."""
 
 import codecs
+import hashlib
 import json
 import os
 import re
@@ -12,6 +13,7 @@ from dataclasses import replace
 from importlib.util import find_spec
 from pathlib import Path
 
+import msgspec
 import numpy as np
 import shapely
 
@@ -29,10 +31,12 @@ from histobridge.formats.qupath.project import note_predictions
 from histobridge.formats.qupath.qpdata_reader import read_qpdata
 from histobridge.formats.qupath.qpdata_writer import write_qpdata
 from histobridge.formats.storage import for_imagescope, for_qupath
+from histobridge.geometry import shared_areas
 from histobridge.results.folder import HISTORY_FOLDER
 from histobridge.results.ledger import Ledger
 from histobridge.results.record import SlideResult
 from histobridge.results.saved import Saved, result_tag
+from histobridge.roles import Role, are_boxes, roles_of
 from histobridge.slides.identity import fingerprint
 from histobridge.slides.info import SlideInfo
 from histobridge.slides.names import SlideNames, name_key
@@ -109,12 +113,14 @@ class XmlTarget:
                 return [f"Left {file} as it is: there is nothing to add.", *notes]
             layers = layers_xml(_without_spare_layers(ready, existing), last_id + 1, [tag])
             content, total = _inserted(before, b"".join(layers)), len(existing) + len(ready)
-        with atomic_output(file, backup=True) as partial:
-            partial.write_bytes(content)
-            if len(_read(partial)[0]) != total:
-                raise OutputError(file, "the new layers did not read back", "Use `exports` instead")
-            check_unchanged(file, before)
+        _replace_xml(file, before, content, total)
         return [f"Added {counted(len(ready), 'prediction')} to {file}.", *notes]
+
+    def add_boxes(self, slide: SlideInfo, boxes: Annotations) -> None:
+        file = self._file_for(slide)
+        before, (existing, last_id) = file.read_bytes(), _read(file)
+        layers = b"".join(layers_xml(for_imagescope(boxes, slide), last_id + 1, []))
+        _replace_xml(file, before, _inserted(before, layers), len(existing) + len(boxes))
 
     def _file_for(self, slide: SlideInfo) -> Path:
         file = self._paired.get(slide.path, self.path)
@@ -129,6 +135,14 @@ class XmlTarget:
                 "Give `into` a folder, and slides with different names."
             )
         return file
+
+
+def _replace_xml(file: Path, before: bytes | None, content: bytes, total: int) -> None:
+    with atomic_output(file, backup=True) as partial:
+        partial.write_bytes(content)
+        if len(_read(partial)[0]) != total:
+            raise OutputError(file, "the new layers did not read back", "Use `exports` instead")
+        check_unchanged(file, before)
 
 
 def _read(file: Path) -> tuple[Annotations, int]:
@@ -217,6 +231,26 @@ class ProjectTarget:
         where = f"{entry.name} (entry {entry.entry_id}) in {self.path}"
         if not len(new):
             return [f"Left {where} as it is: there is nothing to add.", *repeats]
+        self._save(slide, before, existing, new, tag)
+        note_predictions(file, new)
+        return [f"Added {counted(len(new), 'prediction')} to {where}.", *ready.notes, *repeats]
+
+    def add_boxes(self, slide: SlideInfo, boxes: Annotations) -> None:
+        file = self._entry_for(slide).data_file
+        before = file.read_bytes() if file.exists() else None
+        existing = read_qpdata(file)[0] if before else Annotations.of()
+        self._save(slide, before, existing, self._ready(slide, boxes), "suggestions")
+
+    def _save(
+        self,
+        slide: SlideInfo,
+        before: bytes | None,
+        existing: Annotations,
+        new: Annotations,
+        tag: str,
+    ) -> None:
+        entry = self._entry_for(slide)
+        file = entry.data_file
         with atomic_output(file, backup=True) as partial:
             addition = partial.with_name("addition.qpdata")
             write_qpdata(new, {}, addition)
@@ -232,8 +266,6 @@ class ProjectTarget:
             self._run_qupath(job, "Check that QuPath opens this image; or ")
             _check_saved(file, read_qpdata(partial)[0], existing, new)
             check_unchanged(file, before)
-        note_predictions(file, new)
-        return [f"Added {counted(len(new), 'prediction')} to {where}.", *ready.notes, *repeats]
 
     def _ready(self, slide: SlideInfo, predictions: Annotations) -> Annotations:
         shown = self._entry_for(slide).view.shown(predictions, slide, self.path)
@@ -363,3 +395,30 @@ def hand_over(
     slide.handovers = [*(each for each in slide.handovers if each is not known), handover]
     ledger.save(slide)
     return notes
+
+
+def hand_over_boxes(
+    ledger: Ledger, slide: SlideResult, info: SlideInfo, target: Target
+) -> list[str]:
+    """Add the suggested boxes after `hand_over`, but none over another box or a Reviewed region.
+
+    They are no objects, so what the file held at the handover is still what `review` compares with.
+    """
+    saved = target.saved(info)
+    place = stored_path(saved.place, ledger.results.folder)
+    handover = next(each for each in slide.handovers if each.place == place)
+    own = hashlib.sha256(msgspec.json.encode(slide.suggestions)).hexdigest()[:16]
+    if not slide.suggestions or handover.boxes == own:
+        return []
+    before, existing, boxes = saved.digest(), saved.read(info), slide.boxes
+    taken = (are_boxes(existing) | (roles_of(existing) == Role.REVIEWED)) & existing.has_area
+    covered = shared_areas(boxes.geometries, existing.geometries[taken])[0]
+    if len(boxes := boxes[np.delete(np.arange(len(boxes)), covered)]):
+        target.add_boxes(info, boxes)
+        if handover.digest == before:
+            handover.digest = saved.digest()
+        if handover.passed_over == before:
+            handover.passed_over = saved.digest()
+    handover.boxes = own
+    ledger.save(slide)
+    return [f"Added {len(boxes)} of {len(slide.suggestions)} suggested box(es) to {saved}."]

@@ -48,9 +48,13 @@ class ReviewProject:
         entry = self.writer.listed.get(handover.entry_id or 0)
         return handover.entry_id if not entry or handover.is_entry(entry, slide) else None
 
-    def has_data(self, slide: SlideResult) -> bool:
+    def data_of(self, slide: SlideResult) -> Path | None:
         entry_id = self._own_id(slide)
-        return entry_id is not None and has_data(data_file(self.path, entry_id))
+        return None if entry_id is None else data_file(self.path, entry_id)
+
+    def has_data(self, slide: SlideResult) -> bool:
+        path = self.data_of(slide)
+        return path is not None and has_data(path)
 
     def dropped_id(self, slide: SlideResult) -> int | None:
         """The id of the slide's entry if its objects are there, but the list of images lacks it."""

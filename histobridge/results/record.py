@@ -19,6 +19,7 @@ from histobridge.geometry import Geometries
 from histobridge.objects.measure import SECTION, section_of
 from histobridge.objects.settings import CleanupGroup
 from histobridge.results.sclerosis import Scoring
+from histobridge.roles import SUGGESTED_CLASS, SUGGESTED_NAME
 from histobridge.slides.names import SlideNames, name_key
 from histobridge.support.arrays import Array
 from histobridge.support.files import MASK_ENDING, real_path
@@ -28,7 +29,9 @@ FORMAT_VERSION = 2
 RECORD, JOURNAL = "run.json", "run.journal"
 PROJECT = "qupath/project.qpproj"
 _OUTLINE_TOLERANCE, _OUTLINE_VERTICES = 1 / 600, 250
+_BOX_COLOR = (255, 140, 0)
 
+Reason = Literal["doubt", "likely miss", "unlike tissue", "sample"]
 Flag = Literal["unlike", "no objects", "no tissue"]
 
 
@@ -63,6 +66,8 @@ class Handover(msgspec.Struct, kw_only=True, omit_defaults=True):
     """The digest of the predictions that `into` added. If they are made again, it still stands."""
     passed_over: str = ""
     """Its digest when the user chose another file. It counts again once it has changed."""
+    boxes: str = ""
+    """The digest of the suggested boxes that `into` last added, so that deleted ones stay so."""
 
     def key(self, folder: Path) -> tuple[Path, int | None]:
         return real_path(resolved_path(self.place, folder)), self.entry_id
@@ -103,6 +108,13 @@ class Section(msgspec.Struct, omit_defaults=True):
         return as_geometry(self.outline) if self.outline else None
 
 
+class Suggestion(msgspec.Struct, frozen=True):
+    """A box in which a review would teach much."""
+
+    bounds: tuple[int, int, int, int]
+    reason: Reason
+
+
 class SlideResult(msgspec.Struct, kw_only=True):
     """One slide of a results folder. `counts` are the predicted objects of each class."""
 
@@ -125,6 +137,10 @@ class SlideResult(msgspec.Struct, kw_only=True):
     """How its region of interest was given."""
     region: str | None = None
     """That region, as well-known text."""
+    suggest: int = 0
+    """How many boxes were asked for."""
+    suggestions: list[Suggestion] = []
+    """The best first."""
     exports: list[str] = []
     written: dict[str, str] = {}
     """The SHA-256 of each of its files as we wrote it, to tell when a person has changed one."""
@@ -162,6 +178,19 @@ class SlideResult(msgspec.Struct, kw_only=True):
             places = [section.shape or shapely.box(*section.bounds) for section in self.sections]
             numbers[unknown] = section_of(objects.geometries[unknown], np.array(places, object))
         return numbers.astype(int)
+
+    @property
+    def boxes(self) -> Annotations:
+        """The suggestions as a viewer gets them."""
+        own = self.suggestions
+        return Annotations.of(
+            (shapely.box(*each.bounds) for each in own),
+            classes=SUGGESTED_CLASS,
+            names=[f"{SUGGESTED_NAME}{n}, {each.reason}" for n, each in enumerate(own, 1)],
+            shapes="rectangle",
+            locked=True,
+            colors={SUGGESTED_CLASS: _BOX_COLOR} if own else {},
+        )
 
     @property
     def review_status(self) -> str:

@@ -6,18 +6,24 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 
 import shapely
 
 from histobridge.annotations import Annotations
-from histobridge.errors import FileError, OutputError, UsageError
+from histobridge.errors import FileError, InputError, OutputError, UsageError
 from histobridge.models.folder import Model, load_model
 from histobridge.objects.settings import Cleanup, CleanupRequest, as_request
-from histobridge.results.exports import EXPORTS, Output, list_dropped_entries, write_exports
+from histobridge.results.exports import (
+    EXPORTS,
+    Output,
+    list_dropped_entries,
+    renew_boxes,
+    write_exports,
+)
 from histobridge.results.folder import Results, open_results
-from histobridge.results.into import Target, hand_over, open_target
+from histobridge.results.into import Target, hand_over, hand_over_boxes, open_target
 from histobridge.results.ledger import Ledger
 from histobridge.results.record import (
     RECORD,
@@ -26,13 +32,16 @@ from histobridge.results.record import (
     Settings,
     SlideResult,
 )
+from histobridge.results.reviewed import reviewed_areas
+from histobridge.results.saved import SavedFiles
 from histobridge.results.sclerosis import Scoring
 from histobridge.results.tables import write_summaries
 from histobridge.segmentation.slide import ModelError, Segmentation, Worker, close_model
+from histobridge.segmentation.suggestions import Wanted
 from histobridge.segmentation.tasks import Planner, Task
 from histobridge.slides.discovery import find_slides
 from histobridge.slides.identity import SlideLocator
-from histobridge.slides.info import check_given_mpp
+from histobridge.slides.info import SlideInfo, check_given_mpp
 from histobridge.slides.slide import with_given_mpp
 from histobridge.support.files import StrPath, real_path, stem_of
 from histobridge.support.in_use import check_free
@@ -43,7 +52,7 @@ from histobridge.support.text import as_names, printable
 
 _UNFINISHED = ".unfinished"
 _MOST_VERTICES_KEPT = 10**6
-_LIMITS = {"tile": (32, 8192), "margin": (0, 1024), "sections": (1, 1000)}
+_LIMITS = {"tile": (32, 8192), "margin": (0, 1024), "sections": (1, 1000), "suggest": (0, 200)}
 
 log = logging.getLogger(__name__)
 
@@ -75,6 +84,7 @@ def segment(
     cleanup: CleanupRequest | Cleanup | str | None = None,
     keep_glass: bool = False,
     sections: int | None = None,
+    suggest: int | None = None,
     tile: int | None = None,
     margin: int | None = None,
     path_map: Mapping[str, str] | None = None,
@@ -90,6 +100,7 @@ def segment(
     Each scene of a file is a slide, unless `series` picks one.
     `exports` are 'qupath', 'imagescope' and 'mask'. `into` is a project, an XML file or a folder
     of them that gets the objects too. `roi` is a class, regions, or a file or folder of them.
+    `suggest` places that many boxes on each slide, where a review would teach most.
     A second call adds to `out` and skips what is finished, unless `force` is given. A slide that
     fails is listed in the result, unless every slide fails, which raises.
     """
@@ -109,7 +120,8 @@ def segment(
         float32=(float32 and card.int8) or None,
     )
     for name, (low, high) in _LIMITS.items():
-        if (value := getattr(settings, name)) is not None and not low <= value <= high:
+        value = suggest if name == "suggest" else getattr(settings, name)
+        if value is not None and not low <= value <= high:
             raise UsageError(f"`{name}` takes a number from {low} to {high}, not {value}.")
     if out.is_file():
         raise OutputError(out, "this is a file", "Give `out` a folder")
@@ -133,7 +145,7 @@ def segment(
         # A mistyped class fails now, and not after segmenting.
         (fresh if planner.restarts else ledger.results).scoring_after(scoring)
         run = _Run(ledger, planner, path_map)
-        run.all(worker, into, scheduler)
+        run.all(worker, into, suggest, scheduler)
         run.result.report = write_summaries(
             ledger, scoring, SlideLocator() if report else None, run.latest
         )
@@ -151,17 +163,25 @@ class _Run:
         self._vertices_kept = 0
         self._failures: dict[Path, FileError] = {}
         self._targets: dict[Path, Target] = {}
+        self._infos: dict[str, SlideInfo] = {}
 
-    def all(self, worker: Worker, into: StrPath | None, scheduler: str | None) -> None:
+    @cached_property
+    def _saved(self) -> SavedFiles:
+        results = self.ledger.results
+        return SavedFiles(results, None, self.path_map, lambda slide: self._infos[slide.name])
+
+    def all(
+        self, worker: Worker, into: StrPath | None, suggest: int | None, scheduler: str | None
+    ) -> None:
         """If every slide fails, the last failure is raised."""
-        tasks = self._prepared(into)
+        tasks = self._prepared(into, suggest)
         calls = []
         for task in tasks:
             # A worker on another machine has another working directory.
             path = task.info.path.absolute() if scheduler else task.info.path
             if task.needs_network:
                 work = path, task.info.mpp, task.region, "mask" in task.exports, self._tiles(task)
-                calls.append((task.info.path, partial(worker.segment, *work)))
+                calls.append((task.info.path, partial(worker.segment, *work, self._wanted(task))))
         try:
             with closing(each_slide(calls, scheduler)) as outcomes:
                 for task in track(tasks, "Slides"):
@@ -199,7 +219,7 @@ class _Run:
                 raise
             log.error("%s", error)
 
-    def _prepared(self, into: StrPath | None) -> list[Task]:
+    def _prepared(self, into: StrPath | None, suggest: int | None) -> list[Task]:
         """A target that cannot take a slide stops the command before any work."""
         planner, tasks = self.planner, []
         for path in track(planner.paths, "Opening the slides"):
@@ -218,6 +238,7 @@ class _Run:
         self.result.skipped += [by_fingerprint[each] for each in copies if each in by_fingerprint]
         check_given_mpp(planner.slide_mpp, planner.as_stored)
         for task in tasks:
+            task.suggest = None if suggest == task.slide.suggest else suggest
             task.targets = [Path(into)] if into else task.targets
             for place in task.targets:
                 if place not in self._targets:
@@ -226,24 +247,41 @@ class _Run:
                 self._targets[place].check(task.info)
                 planner.check_unclaimed(task, self._targets[place].saved(task.info))
         self._check_free(tasks)
+        if suggest and not all(map(_has_viewer, tasks)):
+            log.warning("No viewer will show the suggested boxes without `exports` or `into`.")
         return tasks
 
     def _check_free(self, tasks: list[Task]) -> None:
         """A file in use stops the command now, and not after some slides."""
         replaced = [old for task in tasks for old in task.replaces]
+        replaced += [task.slide for task in tasks if task.suggest is not None]
         self.ledger.check_free(self.ledger.results.finished if self.planner.restarts else replaced)
         check_free(
             self._targets[place].saved(task.info).file
             for task in tasks
             for place in task.targets
-            if task.is_new or all(each.way != "into" for each in task.slide.handovers)
+            if task.is_new
+            or task.suggest
+            or all(each.way != "into" for each in task.slide.handovers)
         )
+
+    def _wanted(self, task: Task) -> Wanted | None:
+        if not task.suggest:
+            return None
+        results, slide = self.ledger.results, task.slide
+        self._infos[slide.name] = task.info
+        files = [self._targets[place].saved(task.info) for place in task.targets]
+        files += [] if task.is_new else self._saved.beside(slide)
+        for handover in () if task.is_new else slide.handovers:
+            with suppress(InputError):
+                files += self._saved.find(slide, handover)
+        return Wanted(task.suggest, reviewed_areas(results, slide, task.info, files))
 
     def _tiles(self, task: Task) -> Path:
         return self.ledger.results.folder.absolute() / _UNFINISHED / task.slide.fingerprint[:16]
 
     def _record(self, task: Task, found: Segmentation | FileError | None) -> None:
-        ledger, slide = self.ledger, task.slide
+        slide = task.slide
         if isinstance(found, FileError):
             shutil.rmtree(self._tiles(task), ignore_errors=True)
             raise found
@@ -261,15 +299,34 @@ class _Run:
             self.latest[slide.name] = found.objects
         for warning in slide.warnings:
             log.warning("%s: %s", task.info.path, warning)
-        if task.exports or task.targets:
-            objects = found.objects if found else ledger.results.predictions(slide)
-            output = Output(task.info, objects, found.mask if found else None)
-            write_exports(ledger, slide, task.exports, output)
-            ledger.finish(slide)
-            for place in task.targets:
-                for note in hand_over(
-                    ledger, slide, task.info, output.for_review, self._targets[place]
-                ):
-                    log.info("%s: %s", slide.name, note)
+        if task.exports or task.targets or task.suggest is not None:
+            self._hand_over(task, found)
         shutil.rmtree(self._tiles(task), ignore_errors=True)
         (self.result.segmented if task.is_new else self.result.skipped).append(slide)
+
+    def _hand_over(self, task: Task, found: Segmentation | None) -> None:
+        ledger, slide = self.ledger, task.slide
+        # Another device may find slightly other outlines, which would pass for corrections.
+        is_fresh = found and "geojson" in task.exports
+        objects = found.objects if found and is_fresh else ledger.results.predictions(slide)
+        output = Output(task.info, objects, found.mask if found else None)
+        if task.suggest is not None:
+            slide.suggestions = found.suggestions if found else []
+            if len(slide.suggestions) < task.suggest:
+                said = "%s: its unreviewed tissue has room for only %d of the %d suggested boxes."
+                log.warning(said, slide.name, len(slide.suggestions), task.suggest)
+            if not task.is_new:
+                slide.suggest = -1  # so that after a kill, any number is placed again
+                renew_boxes(ledger, slide, output)
+            slide.suggest = task.suggest
+        write_exports(ledger, slide, task.exports, output)
+        ledger.finish(slide)
+        for target in (self._targets[place] for place in task.targets):
+            notes = hand_over(ledger, slide, task.info, output.for_review, target)
+            for note in (*notes, *hand_over_boxes(ledger, slide, task.info, target)):
+                log.info("%s: %s", slide.name, note)
+
+
+def _has_viewer(task: Task) -> bool:
+    viewers = {"qupath", "imagescope"}
+    return bool(task.targets or viewers & {*task.exports, *task.slide.exports})

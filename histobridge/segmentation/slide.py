@@ -24,7 +24,8 @@ from histobridge.objects.measure import CONFIDENCE, SECTION, measure_shapes, sec
 from histobridge.objects.smooth import smooth
 from histobridge.raster.grid import Raster
 from histobridge.raster.rasterize import PolygonRaster
-from histobridge.results.record import Flag, Section, Settings, as_outlines
+from histobridge.results.record import Flag, Section, Settings, Suggestion, as_outlines
+from histobridge.segmentation.suggestions import Evidence, Wanted, apart, with_chance
 from histobridge.slides.color import CorrectedSlide, appearance_of, differences
 from histobridge.slides.slide import Slide, open_slide
 from histobridge.slides.tissue import Tissue, find_sections, survey_tissue
@@ -47,6 +48,7 @@ class Segmentation:
     flags: list[Flag]
     warnings: list[str]
     seconds: float
+    suggestions: list[Suggestion]
 
 
 def segment_slide(
@@ -55,6 +57,7 @@ def segment_slide(
     settings: Settings,
     region: shapely.Geometry | None,
     with_mask: bool,
+    wanted: Wanted | None = None,
 ) -> Segmentation:
     started, card = time.monotonic(), predictor.card
     info, grid = slide.info, slide.working_grid(card.mpp)
@@ -68,10 +71,17 @@ def segment_slide(
     if ink:
         area = shapely.difference(area, ink)
     corrected = CorrectedSlide(slide, tissue.pieces, card.corrections)
-    with predictor.probabilities(corrected, area) as probabilities:
+    with predictor.probabilities(corrected, area, with_chance if wanted else None) as stored:
+        probabilities, chance = apart(stored) if wanted else (stored, None)
         found = extract_objects(
             probabilities, card.classes, settings.cleanup, boundary=card.boundary
         )
+        evidence = Evidence.of(chance, found) if chance else None
+    suggestions = []
+    if wanted and evidence:
+        if card.appearances:
+            evidence.add_unlike(slide.view(grid), area, card.appearances)
+        suggestions = evidence.boxes(wanted, area, whole if region is None else region & whole)
 
     mask = None
     if with_mask:
@@ -108,6 +118,7 @@ def segment_slide(
         list(flags),
         warnings,
         round(time.monotonic() - started, 2),
+        suggestions,
     )
 
 
@@ -182,16 +193,18 @@ class Worker:
         region: shapely.Geometry | None,
         with_mask: bool,
         unfinished: Path,
+        wanted: Wanted | None = None,
     ) -> Segmentation:
         """Finished tiles are kept under `unfinished`, where the same work finds them again."""
         device, runtimes = self._runtimes()
         settings = self.settings
         work = self.fingerprint, settings, device == "cpu", mpp, region and region.wkb
         key = hashlib.sha256(msgspec.json.encode(work)).hexdigest()[:16]
+        key += "-chance" * bool(wanted)  # these tiles have one more channel
         with open_slide(path) as slide, _own_folder(unfinished / key) as folder:
             slide.calibrate(mpp)
             predictor = Predictor(self.model.card, runtimes, settings.tile, settings.margin, folder)
-            return segment_slide(slide, predictor, settings, region, with_mask)
+            return segment_slide(slide, predictor, settings, region, with_mask, wanted)
 
     def _runtimes(self) -> tuple[str, dict[str, Runtime]]:
         key = self.fingerprint, self.device, self.settings.float32

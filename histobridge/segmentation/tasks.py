@@ -43,10 +43,12 @@ class Task:
     """Its own earlier results, and those of another scan that was at its path."""
     targets: list[Path] = field(default_factory=list)
     """The existing work to which its objects are added."""
+    suggest: int | None = None
+    """How many boxes are still to be placed, instead of any that it has."""
 
     @property
     def needs_network(self) -> bool:
-        return any(EXPORTS[name].needs_network for name in self.exports)
+        return bool(self.suggest) or any(EXPORTS[name].needs_network for name in self.exports)
 
 
 class Planner:

@@ -174,10 +174,14 @@ class Study:
         """
         if "sections" not in (slide.unannotated, slide.imported):
             return None
-        reviews = (read_annotations(self.review_path(slide, each)) for each in slide.reviews)
         path = self.imported_path(slide) if slide.imported else self.annotations_path(slide)
         drawn = areas_of(read_annotations(path), BACKGROUND_CLASS)
-        return shapely.union_all([*drawn, *(a for layer in reviews for a in certain_areas(layer))])
+        reviewed = (area for layer in self.reviews(slide) for area in certain_areas(layer))
+        return shapely.union_all([*drawn, *reviewed])
+
+    def reviews(self, slide: StudySlide) -> list[Annotations]:
+        """Its review layers, the oldest first."""
+        return [read_annotations(self.review_path(slide, each)) for each in slide.reviews]
 
     def tissue(self, slide: StudySlide) -> Geometries:
         return read_annotations(self.tissue_path(slide)).geometries

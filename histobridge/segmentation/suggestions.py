@@ -1,0 +1,173 @@
+"""Choosing the boxes on a slide in which a review would teach the model most.
+
+A box is worth the errors that it is expected to hold, counted in objects.
+"""
+
+import math
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+import shapely
+
+from histobridge.geometry import Geometries
+from histobridge.models.prediction import Encode
+from histobridge.objects.extract import Objects
+from histobridge.objects.measure import diameter_of
+from histobridge.raster.grid import Computed, Grid, Raster, Window, is_uniform, mosaic, per_pixel
+from histobridge.raster.rasterize import PolygonRaster, touched_pixels
+from histobridge.results.record import Reason, Suggestion
+from histobridge.slides.color import appearance_of, differences
+from histobridge.support.arrays import Array
+from histobridge.support.parallel import map_ahead
+
+# A box is this many objects wide, within limits in the model's pixels.
+_OBJECTS_ACROSS, _SIDE_LIMITS = 4, (128, 512)
+# Its side in cells. The smaller ones are for tissue that cannot hold enough boxes.
+_SIDES = (8, 6, 4, 3, 2)
+_LEAST_TISSUE = 0.7
+# Below this probability, a pixel is no sign of a missed object.
+_LEAST_CHANCE = 0.02
+_UNLIKE_WORTH, _MOST_PROBES, _PROBE_SIDE = 0.5, 48, 128
+_REASONS: tuple[Reason, ...] = ("doubt", "likely miss", "unlike tissue")
+
+
+@dataclass(frozen=True)
+class Wanted:
+    count: int
+    reviewed: Geometries
+    """No box touches these."""
+
+
+def with_chance(encode: Encode) -> Encode:
+    """Also store how near each pixel came to being foreground, which `encode` leaves at 0."""
+
+    def both(logits: Array, allowed: Array) -> Array | None:
+        pixels, odds = encode(logits, allowed), logits[1:].max(axis=0) - logits[0]
+        near = allowed & (odds > math.log(_LEAST_CHANCE / (1 - _LEAST_CHANCE)))
+        if pixels is None and not near.any():
+            return None
+        stored = np.zeros((*near.shape, len(logits)), np.uint8)
+        if pixels is not None:
+            stored[..., :-1] = pixels
+        stored[near, -1] = 255 / (1 + np.exp(-odds[near].astype(np.float32)))
+        return stored
+
+    return both
+
+
+def apart(stored: Raster) -> tuple[Raster, Raster]:
+    """The probabilities and the chance, from what `with_chance` stored."""
+    return per_pixel(stored, lambda p: p[..., :-1]), per_pixel(stored, lambda p: p[..., -1])
+
+
+@dataclass(frozen=True)
+class Evidence:
+    cells: Grid
+    maps: Array
+    """For each reason, the errors that are expected in each cell."""
+
+    @classmethod
+    def of(cls, chance: Raster, found: Objects) -> "Evidence":
+        grid, area = chance.grid, shapely.area(found.polygons)
+        # By area, so that a weak model's specks do not count as small objects.
+        sizes = diameter_of(area)
+        size = np.quantile(sizes, 0.5, weights=area, method="inverted_cdf") if len(area) else 64
+        side = float(np.clip(_OBJECTS_ACROSS * size, *_SIDE_LIMITS))
+        cell = max(round(min(side, grid.width, grid.height)) // _SIDES[0], 1)
+        size = min(size, side / _OBJECTS_ACROSS)
+        typical = np.pi / 4 * size**2
+        cells = grid.coarser(cell)
+        maps = np.zeros((len(_REASONS), *cells.window.shape), np.float32)
+        x, y = (shapely.get_coordinates(shapely.centroid(found.polygons)) // cell).astype(int).T
+        np.add.at(maps[0], (y, x), np.minimum(2 * (1 - found.confidence), 1))
+
+        objects = PolygonRaster(found.polygons, 1, Grid(grid.width, grid.height))
+        # Every object fades into the background, which is no sign of another.
+        fade = max(round(size / 8), 2)
+
+        def missed(place: Window) -> Array | float:
+            window = place.scaled(cell)
+            if is_uniform(pixels := chance.read(window)) and not pixels[0, 0]:
+                return 0
+            context = window.grown(fade)
+            kernel = np.ones((2 * fade + 1,) * 2, np.uint8)
+            taken = cv2.dilate(np.ascontiguousarray(objects.read(context)), kernel)
+            free = np.sqrt(pixels / np.float32(255)) * (taken[window.within(context)] == 0)
+            return np.asarray(free.reshape(place.height, cell, -1, cell).sum(axis=(1, 3)) / typical)
+
+        places = cells.window.tiles(max(1024 // cell, 1))
+        for place, sums in zip(places, map_ahead(missed, places), strict=True):
+            maps[1][place.within(cells.window)] = sums
+        return cls(cells, maps)
+
+    def add_unlike(self, view: Raster, area: Geometries, known: list[list[float]]) -> None:
+        """Look at places spread over the tissue, as `segment` does at a whole slide."""
+        ys, xs = np.nonzero(self._on_tissue(area, _SIDES[2]))
+        step = max(math.ceil(math.sqrt(len(xs) / _MOST_PROBES)), _SIDES[2])
+        _, group = np.unique(ys // step * self.cells.width + xs // step, return_inverse=True)
+        order, sizes = np.argsort(group, kind="stable"), np.bincount(group)
+        middles = order[sizes.cumsum() - (sizes + 1) // 2]
+        cell = round(self.cells.downsample / view.grid.downsample)
+        for row in middles[np.argsort(-sizes, kind="stable")[:_MOST_PROBES]]:
+            x, y = (int(each[row]) + _SIDES[2] // 2 for each in (xs, ys))
+            reach = min(_PROBE_SIDE, _SIDES[2] * cell) // 2
+            window = Window(x * cell, y * cell, 0, 0).grown(reach).intersection(view.grid.window)
+            if _is_unlike(view, window, known):
+                self.maps[2, y, x] = _UNLIKE_WORTH
+
+    def _on_tissue(self, area: Geometries, side: int) -> Array:
+        """For the box whose first cell each is, whether it lies on tissue."""
+        tissue = PolygonRaster(area, 1, self.cells).read(self.cells.window).astype(np.float32)
+        middle = np.zeros(side, np.float32)
+        middle[(side - 1) // 2 : side // 2 + 1] = 1
+        is_centred = _sums(tissue, middle) > middle.sum() ** 2 - 0.5
+        return is_centred & (_sums(tissue, np.ones(side)) >= _LEAST_TISSUE * side**2)
+
+    def boxes(self, wanted: Wanted, area: Geometries, within: shapely.Geometry) -> list[Suggestion]:
+        """The best first. Each lies wholly `within` a region, and mostly on `area`."""
+        beyond = self.cells.box(self.cells.window.grown(1)) - within
+        blocked = touched_pixels(np.append(wanted.reviewed, beyond), self.cells)
+        best: list[Suggestion] = []
+        for side in _SIDES:
+            is_free = _sums(blocked.astype(np.float32), np.ones(side), beyond=1) < 0.5
+            found = self._chosen(is_free & self._on_tissue(area, side), side, wanted.count)
+            if len(best := max(best, found, key=len)) == wanted.count:
+                break
+        return best
+
+    def _chosen(self, allowed: Array, side: int, count: int) -> list[Suggestion]:
+        # An object at a box's edge is cut by it, and teaches less.
+        taper = np.ones(side)
+        taper[[0, -1]] = 0.5
+        ys, xs = np.nonzero(allowed)
+        worth = np.array([_sums(each, taper)[ys, xs] for each in self.maps])
+        total, gap = worth.sum(axis=0) + 1e-3, np.full(len(xs), np.inf)
+        chosen: list[Suggestion] = []
+        while len(chosen) < count and (gap >= side).any():
+            # Neighbours repeat each other's lesson. Where nothing stands out, the farthest wins.
+            row = np.argmax(total * (1 - side / (side + 2 * gap)) * (gap >= side))
+            x, y = int(xs[row]), int(ys[row])
+            gap = np.minimum(gap, np.maximum(np.abs(xs - x), np.abs(ys - y)))
+            bounds = self.cells.box(Window(x, y, side, side)).bounds
+            (left, top), (right, bottom) = np.ceil(bounds[:2]), np.floor(bounds[2:])
+            reason = _REASONS[worth[:, row].argmax()] if worth[:, row].max() > 1e-3 else "sample"
+            chosen.append(Suggestion((int(left), int(top), int(right), int(bottom)), reason))
+        return chosen
+
+
+def _sums(cells: Array, weights: Array, beyond: float = 0) -> Array:
+    """For each cell, the weighted sum over the square that starts there."""
+    reach, kernel = len(weights) - 1, weights.astype(np.float32)
+    padded = np.pad(cells, (0, reach), constant_values=beyond)
+    return cv2.sepFilter2D(padded, -1, kernel, kernel, anchor=(0, 0))[:-reach, :-reach]
+
+
+def _is_unlike(view: Raster, window: Window, known: list[list[float]]) -> bool:
+    pixels = view.read(window)  # once, for all the patches that are taken from it
+
+    def read(patch: Window) -> Array:
+        return mosaic(patch.intersection(window), [(window, pixels)], pixels[0, 0])
+
+    appearance = appearance_of(Computed(view.grid, read), np.array([view.grid.box(window)]))
+    return bool(appearance and differences(appearance, known))
