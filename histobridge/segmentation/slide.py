@@ -76,12 +76,12 @@ def segment_slide(
         found = extract_objects(
             probabilities, card.classes, settings.cleanup, boundary=card.boundary
         )
-        evidence = Evidence.of(chance, found) if chance else None
+        evidence = Evidence.of(chance, found, area) if chance else None
     suggestions = []
     if wanted and evidence:
         if card.appearances:
-            evidence.add_unlike(slide.view(grid), area, card.appearances)
-        suggestions = evidence.boxes(wanted, area, whole if region is None else region & whole)
+            evidence.add_unlike(slide.view(grid), card.appearances)
+        suggestions = evidence.boxes(wanted, whole if region is None else region & whole)
 
     mask = None
     if with_mask:

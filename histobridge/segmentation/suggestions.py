@@ -28,7 +28,9 @@ _SIDES = (8, 6, 4, 3, 2)
 _LEAST_TISSUE = 0.7
 # Below this probability, a pixel is no sign of a missed object.
 _LEAST_CHANCE = 0.02
-_UNLIKE_WORTH, _MOST_PROBES, _PROBE_SIDE = 0.5, 48, 128
+# A weak model gives what it misses only a little probability, so that counts for more.
+_MISS_WORTH = (np.sqrt(np.arange(256) / 255) / 2).astype(np.float32)
+_MOST_PROBES, _PROBE_SIDE = 24, 96
 _REASONS: tuple[Reason, ...] = ("doubt", "likely miss", "unlike tissue")
 
 
@@ -64,15 +66,17 @@ def apart(stored: Raster) -> tuple[Raster, Raster]:
 @dataclass(frozen=True)
 class Evidence:
     cells: Grid
+    tissue: Array
     maps: Array
     """For each reason, the errors that are expected in each cell."""
 
     @classmethod
-    def of(cls, chance: Raster, found: Objects) -> "Evidence":
-        grid, area = chance.grid, shapely.area(found.polygons)
+    def of(cls, chance: Raster, found: Objects, area: Geometries) -> "Evidence":
+        """`area` is the tissue that was segmented."""
+        grid, areas = chance.grid, shapely.area(found.polygons)
         # By area, so that a weak model's specks do not count as small objects.
-        sizes = diameter_of(area)
-        size = np.quantile(sizes, 0.5, weights=area, method="inverted_cdf") if len(area) else 64
+        sizes = diameter_of(areas)
+        size = np.quantile(sizes, 0.5, weights=areas, method="inverted_cdf") if len(areas) else 64
         side = float(np.clip(_OBJECTS_ACROSS * size, *_SIDE_LIMITS))
         cell = max(round(min(side, grid.width, grid.height)) // _SIDES[0], 1)
         size = min(size, side / _OBJECTS_ACROSS)
@@ -93,45 +97,50 @@ class Evidence:
             context = window.grown(fade)
             kernel = np.ones((2 * fade + 1,) * 2, np.uint8)
             taken = cv2.dilate(np.ascontiguousarray(objects.read(context)), kernel)
-            free = np.sqrt(pixels / np.float32(255)) * (taken[window.within(context)] == 0)
-            return np.asarray(free.reshape(place.height, cell, -1, cell).sum(axis=(1, 3)) / typical)
+            worth = cv2.LUT(pixels * (taken[window.within(context)] == 0), _MISS_WORTH)
+            return cv2.resize(worth, place[2:], interpolation=cv2.INTER_AREA) * (cell**2 / typical)
 
         places = cells.window.tiles(max(1024 // cell, 1))
         for place, sums in zip(places, map_ahead(missed, places), strict=True):
             maps[1][place.within(cells.window)] = sums
-        return cls(cells, maps)
+        # Nor is the little that a weak model gives to all tissue.
+        tissue = PolygonRaster(area, 1, cells).read(cells.window)
+        if tissue.any():
+            maps[1] = np.maximum(maps[1] - np.median(maps[1][tissue > 0]), 0)
+        return cls(cells, tissue.astype(np.float32), maps)
 
-    def add_unlike(self, view: Raster, area: Geometries, known: list[list[float]]) -> None:
+    def add_unlike(self, view: Raster, known: list[list[float]]) -> None:
         """Look at places spread over the tissue, as `segment` does at a whole slide."""
-        ys, xs = np.nonzero(self._on_tissue(area, _SIDES[2]))
+        ys, xs = np.nonzero(self._on_tissue(_SIDES[2]))
         step = max(math.ceil(math.sqrt(len(xs) / _MOST_PROBES)), _SIDES[2])
         _, group = np.unique(ys // step * self.cells.width + xs // step, return_inverse=True)
         order, sizes = np.argsort(group, kind="stable"), np.bincount(group)
         middles = order[sizes.cumsum() - (sizes + 1) // 2]
         cell = round(self.cells.downsample / view.grid.downsample)
-        for row in middles[np.argsort(-sizes, kind="stable")[:_MOST_PROBES]]:
+        probes = middles[np.argsort(-sizes, kind="stable")[:_MOST_PROBES]]
+        for row in probes:
             x, y = (int(each[row]) + _SIDES[2] // 2 for each in (xs, ys))
             reach = min(_PROBE_SIDE, _SIDES[2] * cell) // 2
             window = Window(x * cell, y * cell, 0, 0).grown(reach).intersection(view.grid.window)
-            if _is_unlike(view, window, known):
-                self.maps[2, y, x] = _UNLIKE_WORTH
+            self.maps[2, y, x] = _is_unlike(view, window, known)
+        # Where all of it is unlike, no place is more so, and the other reasons decide.
+        self.maps[2] *= 1.05 - self.maps[2].sum() / max(len(probes), 1)
 
-    def _on_tissue(self, area: Geometries, side: int) -> Array:
+    def _on_tissue(self, side: int) -> Array:
         """For the box whose first cell each is, whether it lies on tissue."""
-        tissue = PolygonRaster(area, 1, self.cells).read(self.cells.window).astype(np.float32)
         middle = np.zeros(side, np.float32)
         middle[(side - 1) // 2 : side // 2 + 1] = 1
-        is_centred = _sums(tissue, middle) > middle.sum() ** 2 - 0.5
-        return is_centred & (_sums(tissue, np.ones(side)) >= _LEAST_TISSUE * side**2)
+        is_centred = _sums(self.tissue, middle) > middle.sum() ** 2 - 0.5
+        return is_centred & (_sums(self.tissue, np.ones(side)) >= _LEAST_TISSUE * side**2)
 
-    def boxes(self, wanted: Wanted, area: Geometries, within: shapely.Geometry) -> list[Suggestion]:
-        """The best first. Each lies wholly `within` a region, and mostly on `area`."""
+    def boxes(self, wanted: Wanted, within: shapely.Geometry) -> list[Suggestion]:
+        """The best first. Each lies wholly `within` a region, and mostly on tissue."""
         beyond = self.cells.box(self.cells.window.grown(1)) - within
         blocked = touched_pixels(np.append(wanted.reviewed, beyond), self.cells)
         best: list[Suggestion] = []
         for side in _SIDES:
             is_free = _sums(blocked.astype(np.float32), np.ones(side), beyond=1) < 0.5
-            found = self._chosen(is_free & self._on_tissue(area, side), side, wanted.count)
+            found = self._chosen(is_free & self._on_tissue(side), side, wanted.count)
             if len(best := max(best, found, key=len)) == wanted.count:
                 break
         return best
