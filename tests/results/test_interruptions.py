@@ -21,6 +21,7 @@ def outcome(cohort):
             (e.name, len(e.read())) for e in histobridge.read_project(cohort.results / "qupath")
         ),
         {s.name: sorted(each.place for each in s.handovers) for s in results.finished},
+        [len(histobridge.read_annotations(f)) for f in sorted(cohort.home.glob("*/?.xml"))],
         sorted((cohort.results / "slides.csv").read_text().splitlines()),
     )
 
@@ -67,7 +68,11 @@ def into(cohort):
     cohort.segment("--into", cohort.slides, "--no-report")
 
 
-@pytest.mark.parametrize("command", [accept, withdraw, force, other_model, into])
+def suggest(cohort):
+    cohort.segment("--into", cohort.slides, "--suggest", 2, "--no-report")
+
+
+@pytest.mark.parametrize("command", [accept, withdraw, force, other_model, into, suggest])
 def test_a_killed_command_continues(tmp_path, color_model, cli, monkeypatch, command):
     """A23"""
     write_color_model(tmp_path / "other", mpp=2.0)
