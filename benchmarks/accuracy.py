@@ -1,98 +1,217 @@
-"""Train on one data set's `train` and score on its `test`, through the public commands."""
+"""Train with default settings on every data set, and score on what training never saw.
 
+Settings are chosen with --tuning, which opens no test set: a quarter of the training images
+stands in for it, and for the kidney the other labs and the training slide's own outlines do.
+"""
+
+import re
 import statistics
 import tempfile
+import tomllib
+from collections import defaultdict
+from dataclasses import dataclass
 from pathlib import Path
 
-import cv2
 import numpy as np
-import tifffile
 
-from benchmarks.common import histobridge, parser, scores
+import histobridge
+from benchmarks.common import parser, print_header, print_row, side_by_side
 
-MINUTES = {"kidney": 5, "nuclei": 20, "lung": 10}
-LUNG_CLASSES = ("--ignore", 0, "--class", "1=Tumor", "--class", "2=Stroma", "--class", "3=Normal")
+LUNG = {"renames": {"1": "Tumor", "2": "Stroma", "3": "Normal"}, "ignore": ["0"]}
+COLON = {"1": "Other", "2": "Inflammatory", "3": "Epithelial", "4": "Spindle"}
+GLOMERULI = {"Non-sclerotic": "Glomerulus", "Sclerotic": "Glomerulus"}
+# The minutes that the goals allow, and the steps that two AVX2 cores take in them.
+LENGTHS = {
+    "kidney": (5, 2200),
+    "scattered": (5, 2000),
+    "biopsies": (3, 1250),
+    "colon": (10, 2600),
+    "nuclei": (20, 5400),
+    "lung": (10, 2800),
+}
+FOLDS = 4
 
 
-def paler(image):
-    """A third of the optical density."""
-    return cv2.LUT(image, (255 * (np.arange(256) / 255) ** (1 / 3)).round().astype(np.uint8))
+@dataclass(frozen=True)
+class Run:
+    name: str
+    data: Path
+    folder: Path
+    seed: int
+    fold: int
+    tuning: bool
+    options: dict
+
+    def train(self):
+        study, out = self.folder / "study", self.folder / "model"
+        return histobridge.train(study, out, seed=self.seed, **self.options)
+
+    def segment(self, slides, model, name="results", **options):
+        out, device = self.folder / name, self.options["device"]
+        histobridge.segment(slides, model, out, report=False, device=device, force=True, **options)
+        return out
+
+    def sides(self, training, test):
+        """The images to train on, and those to score."""
+        training = sorted(training)
+        if not self.tuning:
+            return training, sorted(test)
+        held_out = training[(self.fold + 1) % FOLDS :: FOLDS]
+        return [each for each in training if each not in held_out], held_out
 
 
-def other_hue(image):
-    """A tenth of the way round the colour wheel."""
-    hsv = cv2.cvtColor(image, cv2.COLOR_RGB2HSV_FULL)
-    hsv[..., 0] += 26
-    return cv2.cvtColor(hsv, cv2.COLOR_HSV2RGB_FULL)
+def second_donor(run, model):
+    labels = run.data / "kidney/test-labels"
+    found = run.segment(run.data / "kidney/test/VAN0008.tif", model) / "VAN0008.geojson"
+    roi = labels / "valid-region.geojson"
+    return histobridge.evaluate(found, labels / "rater-a.geojson", roi=roi).pooled
 
 
-def kidney(data, folder, train):
-    histobridge("import-xml", data / "train", "--roi", "Valid region", "--out", folder / "study")
-    model, labels = train(), data / "test-labels"
-    slides = {"": data / "test/VAN0008.tif"}
-    for change in (paler, other_hue):
-        slides[change.__name__] = path = folder / f"{change.__name__}.tif"
-        pixels = change(tifffile.imread(slides[""]))
-        size = {"resolution": (1e4, 1e4), "resolutionunit": "centimeter"}
-        tifffile.imwrite(path, pixels, tile=(512, 512), compression="jpeg", **size)
-    histobridge("segment", *slides.values(), "--model", model, "--out", folder / "results")
+def own_slide(run, model):
+    slide = run.data / "kidney/train/VAN0013.tif"
+    found = run.segment(slide, model) / "VAN0013.geojson"
+    return histobridge.evaluate(found, slide.with_suffix(".xml"), roi="Valid region").pooled
 
-    def scored(slide, iou=0.5):
-        pair = folder / "results" / f"{slide.stem}.geojson", labels / "rater-a.geojson"
-        return scores(*pair, "--roi", labels / "valid-region.geojson", "--iou", iou)["pooled"]
 
-    original = slides.pop("")
+def other_labs(run, model):
+    found = run.segment(run.data / "kidney/other-site", model, "other-site", slide_mpp=0.5)
+    tiles = histobridge.evaluate(found, run.data / "kidney/other-site-labels").pooled
+    found = run.segment(run.data / "biopsies", model, "camera", slide_mpp=0.45)
+    camera = histobridge.evaluate(found, run.data / "biopsies", renames=GLOMERULI).pooled
+    return {"other lab's tiles, Dice": tiles.mean_dice, "camera pictures, Dice": camera.mean_dice}
+
+
+def kidney(run):
+    histobridge.import_xml(run.data / "kidney/train", run.folder / "study", roi="Valid region")
+    model = run.train()
+    if run.tuning:
+        own = {"held-out end, Dice": model.card.validation["classes"]["Glomerulus"]["dice"]}
+    else:
+        scores = second_donor(run, model)
+        own = {"second donor, Dice": scores.mean_dice, "second donor, F1": scores.mean_f1}
+    return own | other_labs(run, model)
+
+
+def scattered(run):
+    slide = run.data / "kidney/train/VAN0013.tif"
+    drawn = histobridge.read_annotations(slide.with_suffix(".xml"))
+    drawn = drawn[drawn.classes == "Glomerulus"]
+    few = drawn[np.random.default_rng(run.seed).choice(len(drawn), 15, replace=False)]
+    histobridge.write_annotations(few, run.folder / "drawn/VAN0013.xml")
+    histobridge.import_xml(slide, run.folder / "study", annotations=run.folder / "drawn")
+    scores = (own_slide if run.tuning else second_donor)(run, run.train())
     return {
-        "Dice": scored(original)["mean_dice"],
-        "F1": scored(original)["mean_f1"],
-        "F1 at IoU 0.2": scored(original, 0.2)["mean_f1"],
-        **{f"Dice, {name}": scored(slide)["mean_dice"] for name, slide in slides.items()},
+        "F1": scores.mean_f1,
+        "Dice": scores.mean_dice,
+        "recall": scores.classes["Glomerulus"].recall,
     }
 
 
-def nuclei(data, folder, train):
-    shared, extra = ("--slide-mpp", 0.25, "--out", folder / "study"), data / "train-extra"
-    histobridge("import-xml", data / "train", "--class", "1=Nucleus", *shared)
-    maps = ("--labels", extra / "labels", "--instances", "--offset", "1,1")
-    histobridge("import-masks", extra / "images", *maps, *shared)
-    results = ("--model", train(), "--slide-mpp", 0.25, "--out", folder / "results")
-    histobridge("segment", data / "test", *results)
-    means = scores(folder / "results", data / "test")["slide_means"]["Nucleus"]
-    return {"AJI": means["aji"], "Dice": means["dice"], "F1": means["f1"]}
+def biopsies(run):
+    """One fold of the cases. It gives counts, which are pooled over the folds."""
+    pictures = sorted((run.data / "biopsies").glob("*.jpg"))
+    left_out = [
+        each for each in pictures if int(re.search(r"\d+", each.name)[0]) % FOLDS == run.fold
+    ]
+    rest = [each for each in pictures if each not in left_out]
+    histobridge.import_qupath(
+        rest, run.folder / "study", slide_mpp=0.45, patient_pattern=r"case\d+"
+    )
+    found, truth = run.segment(left_out, run.train(), slide_mpp=0.45), run.data / "biopsies"
+    scores = {
+        "glomerulus": histobridge.evaluate(found, truth, renames=GLOMERULI).pooled.classes[
+            "Glomerulus"
+        ],
+        "sclerotic": histobridge.evaluate(found, truth).pooled.classes.get("Sclerotic"),
+    }
+    return {
+        f"{name} F1": (
+            2 * s.true_positives,
+            2 * s.true_positives + s.false_positives + s.false_negatives,
+        )
+        for name, s in scores.items()
+        if s
+    }
 
 
-def lung(data, folder, train):
-    maps = ("--labels", data / "train/labels", "--slide-mpp", 1, *LUNG_CLASSES)
-    histobridge("import-masks", data / "train/images", *maps, "--out", folder / "study")
-    results = ("--model", train(), "--slide-mpp", 1, "--out", folder / "results")
-    histobridge("segment", data / "test/images", *results)
-    pooled = scores(folder / "results", data / "test/labels", *LUNG_CLASSES)["pooled"]
-    by_class = {name: each["iou"] for name, each in pooled["classes"].items()}
-    return {"Mean IoU": pooled["mean_class_iou"], **by_class}
+def colon(run):
+    data = run.data / "colon"
+    training, test = run.sides(*(data.glob(f"{side}/images/*") for side in ("train", "test")))
+    maps = {"instance_maps": data / "train/instances", "renames": COLON, "slide_mpp": 0.25}
+    histobridge.import_masks(training, data / "train/classes", run.folder / "study", **maps)
+    found = run.segment(test, run.train(), slide_mpp=0.25)
+    one = dict.fromkeys(["1", "Object", *COLON.values()], "Nucleus")
+    scores = histobridge.evaluate(
+        found, test[0].parents[1] / "instances", instances=True, renames=one
+    )
+    slides = [each.classes["Nucleus"] for each in scores.slides.values()]
+    return {"panoptic quality": statistics.fmean(each.panoptic_quality for each in slides)}
+
+
+def nuclei(run):
+    data, study = run.data / "nuclei", run.folder / "study"
+    training, test = run.sides(*(data.glob(f"{side}/*.jpg") for side in ("train", "test")))
+    histobridge.import_xml(training, study, renames={"1": "Nucleus"}, slide_mpp=0.25)
+    maps = {"labels": data / "train-extra/labels", "instances": True, "offset": (1, 1)}
+    histobridge.import_masks(data / "train-extra/images", out=study, slide_mpp=0.25, **maps)
+    found = run.segment(test, run.train(), slide_mpp=0.25)
+    return {"AJI": histobridge.evaluate(found, test[0].parent).slide_means["Nucleus"]["aji"]}
+
+
+def lung(run):
+    data = run.data / "lung"
+    training, test = run.sides(*(data.glob(f"{side}/images/*") for side in ("train", "test")))
+    study, labels = run.folder / "study", test[0].parents[1] / "labels"
+    histobridge.import_masks(training, data / "train/labels", study, slide_mpp=1, **LUNG)
+    found = run.segment(test, run.train(), slide_mpp=1)
+    scores = histobridge.evaluate(found, labels, **LUNG).pooled
+    everywhere = histobridge.evaluate(found, labels, renames=LUNG["renames"]).pooled
+    pixels = np.array(everywhere.pixel_confusion)
+    return {
+        "mean IoU": scores.mean_class_iou,
+        **{f"{name} IoU": each.iou for name, each in scores.classes.items()},
+        "area over the labelled area": pixels[:, 1:].sum() / pixels[1:].sum(),
+    }
+
+
+def scored(run):
+    return globals()[run.name](run)
+
+
+def runs_of(given, folder):
+    settings = tomllib.loads("\n".join(given.set))
+    for name in given.only:
+        minutes, steps = LENGTHS[name]
+        length = {"minutes": minutes} if given.timed else {"steps": given.steps or steps}
+        options = length | {"recipe": given.recipe, "settings": settings, "device": given.device}
+        for seed in range(given.seeds):
+            for fold in range(FOLDS) if name == "biopsies" else [seed % FOLDS]:
+                home = folder / f"{name}-{seed}-{fold}"
+                yield Run(name, given.data, home, seed, fold, given.tuning, options)
 
 
 def main():
     options = parser(__doc__)
-    options.add_argument("name", choices=MINUTES)
+    options.add_argument("--only", nargs="+", choices=LENGTHS, default=LENGTHS)
+    options.add_argument("--tuning", action="store_true")
+    options.add_argument("--seeds", type=int, default=3)
+    options.add_argument("--steps", type=int, help="instead of each data set's own")
+    options.add_argument("--timed", action="store_true", help="train by minutes, not by steps")
     options.add_argument("--recipe", default="auto")
-    options.add_argument("--minutes", type=float)
-    options.add_argument("--seeds", type=int, help="by default 3 for kidney, and otherwise 1")
+    options.add_argument("--set", action="append", default=[], metavar="NAME=VALUE")
+    options.add_argument("--device", default="cpu")
+    options.add_argument("--jobs", type=int, default=1, help="trainings at a time")
     options.add_argument("--out", type=Path, help="keep the studies, models and results here")
-    given, rows = options.parse_args(), []
+    given, table = options.parse_args(), defaultdict(lambda: defaultdict(list))
     with tempfile.TemporaryDirectory() as scratch:
-        for seed in range(given.seeds or (3 if given.name == "kidney" else 1)):
-            folder = (given.out or Path(scratch)) / f"seed-{seed}"
-
-            def train(folder=folder, seed=seed):
-                length = ("--minutes", given.minutes or MINUTES[given.name], "--seed", seed)
-                flags = ("--recipe", given.recipe, *length, "--out", folder / "model")
-                histobridge("train", folder / "study", *flags)
-                return folder / "model"
-
-            rows.append(globals()[given.name](given.data / given.name, folder, train))
-            print(f"Seed {seed}:", *(f"{k} {v:.3f};" for k, v in rows[-1].items()), flush=True)
-    medians = {key: statistics.median(row[key] for row in rows) for key in rows[0]}
-    print("Median:", *(f"{key} {value:.3f};" for key, value in medians.items()))
+        runs = list(runs_of(given, given.out or Path(scratch)))
+        for run, scores in zip(runs, side_by_side(scored, runs, given.jobs), strict=True):
+            for key, score in scores.items():
+                table[run.name, key][run.seed].append(score if type(score) is tuple else (score, 1))
+    print_header("Data", "Score", "Median", "By seed")
+    for (name, key), seeds in table.items():
+        scores = [np.divide(*np.sum(folds, axis=0)) for folds in seeds.values()]
+        print_row(name, key, f"{np.median(scores):.3f}", ", ".join(f"{s:.3f}" for s in scores))
 
 
 if __name__ == "__main__":

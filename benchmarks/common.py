@@ -2,12 +2,14 @@
 
 import argparse
 import json
+import multiprocessing
 import os
 import subprocess
 import sys
 import tempfile
 import threading
 import time
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 HISTOBRIDGE = (sys.executable, "-m", "histobridge")
@@ -62,3 +64,17 @@ def print_header(*titles):
     print()
     print_row(*titles)
     print("|---" * len(titles) + "|")
+
+
+def side_by_side(function, items, jobs):
+    """Like `map`, in new processes that each have their share of the cores. Needs Linux."""
+    context = multiprocessing.get_context("spawn")
+    shares, cores = context.Queue(), sorted(os.sched_getaffinity(0))
+    for job in range(jobs):
+        shares.put(cores[job % len(cores) :: jobs])
+    with ProcessPoolExecutor(jobs, context, _take_cores, (shares,)) as pool:
+        yield from pool.map(function, items)
+
+
+def _take_cores(shares):
+    os.sched_setaffinity(0, shares.get())

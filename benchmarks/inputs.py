@@ -115,6 +115,22 @@ def red_model(folder):
     Path(folder, "model.json").write_text(json.dumps(described))
 
 
+def synthetic_study(home):
+    """A study of four synthetic biopsies, and a fifth in `test`."""
+    from histobridge.demo.biopsies import make_biopsy
+
+    for seed, name in enumerate(["test/0", *(f"train/{number}" for number in range(4))]):
+        make_biopsy(Path(home, f"{name}.tif"), seed=seed, sections=2)
+    histobridge.import_xml(Path(home, "train"), Path(home, "study"))
+
+
+def biopsies(source, out, copies):
+    """A synthetic biopsy at 2 µm per pixel, repeated to fill that many cells across and down."""
+    pixels = tifffile.imread(source)
+    cell = np.pad(pixels, [(0, -side % CELL) for side in pixels.shape[:2]] + [(0, 0)], "symmetric")
+    write_repeated(out, cell, CELL * int(copies), CELL * int(copies), 2, (1, 2, 16))
+
+
 def torchscript(model, out):
     """The model's weights, for peers whose environments have no histobridge."""
     import torch

@@ -158,24 +158,6 @@ class Bench:
         for name, seconds in best.items():
             print_row(name, f"{seconds:.3f}", f"{seconds / next(iter(best.values())):.2f}")
 
-    def gpu(self):
-        model, _ = self.model(2)
-        network = self.made("network-2.pt", "torchscript", model)
-        print_header("On a GPU, 2 µm", "MONAI", "`segment --no-report`", "Times faster", "Dice")
-        for slide in (
-            self.slide,
-            self.made("mosaic-2.tif", "mosaic", self.slide, 2, 2, "jpeg", "1,2,4,16"),
-        ):
-            theirs, out = self.scratch / "monai.geojson", self.scratch / slide.stem
-            flags = ("--model", model, "--out", out, "--no-report", "--device", "cuda")
-            runs = [
-                self.peer("MONAI", slide, network, 2, theirs, "cuda"),
-                histobridge("segment", slide, *flags, "--cleanup", "none"),
-            ]
-            same = json.loads(helper("checks", "polygons", out / f"{slide.stem}.geojson", theirs))
-            cells = (f"{seconds:.1f} s, {megabytes:.0f} MB" for seconds, megabytes, _ in runs)
-            print_row(slide.stem, *cells, f"{runs[0][0] / runs[1][0]:.1f}", f"{same['dice']:.3f}")
-
     def training(self):
         share = self.model(4)[1]["training"]["networks"]["model"]["share_in_network"]
         print(f"\nTraining spends {share:.0%} of its steps' time in the network.")
@@ -185,7 +167,7 @@ def main():
     jobs = ["slides", "limit", "codecs", "masks", "start", "training"]
     options = parser(__doc__)
     options.add_argument("work", type=Path, help="keeps the environments, models and inputs")
-    options.add_argument("--only", nargs="+", choices=[*jobs, "gpu"], default=jobs)
+    options.add_argument("--only", nargs="+", choices=jobs, default=jobs)
     options.add_argument(
         "--python", default=sys.executable, help="for the peers; its sqlite3 must load extensions"
     )

@@ -51,8 +51,8 @@ from .study.sources import import_xml as import_xml
 from .study.sources import write_layer_table as write_layer_table
 from .training.folds import CrossValidation as CrossValidation
 from .training.folds import cross_validate as cross_validate
+from .training.noise import noise_test as noise_test
 from .training.run import plan as plan
 from .training.run import train as train
-from .training.validation import noise_test as noise_test
 
 __version__: str

@@ -8,10 +8,10 @@ import shapely
 import torch
 
 import histobridge
-from histobridge.models.card import Architecture
 from histobridge.models.networks import new_network
 from histobridge.models.torch_runtime import TorchRuntime
 from histobridge.support.parallel import map_ahead
+from tests.models.test_contract import CASES
 from tests.training.studies import lattice, study_of
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")
@@ -75,14 +75,24 @@ def test_training_takes_a_batch_in_parts_when_memory_runs_out(home, tmp_path, li
     assert "each batch now goes in" in caplog.text
 
 
-@pytest.mark.parametrize("name", ["resnet-fpn", "aggregator"])
-def test_gradients_equal_those_on_a_cpu(name):
+def network_for(name):
+    torch.manual_seed(0)
+    network, card = new_network(CASES[name], 2)
+    for layer in network.modules():
+        if isinstance(layer, torch.nn.Dropout | torch.nn.Dropout2d):
+            layer.p = 0  # the two devices draw other random numbers
+    return network, card
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_outputs_and_gradients_equal_those_on_a_cpu(name):
     """E1"""
-    network, card = new_network(Architecture(name), 2)
-    image, gradients = torch.rand(2, card.inputs, 96, 96, dtype=torch.float64), []
+    network, card = network_for(name)
+    image, results = torch.rand(2, card.inputs, 64, 64, dtype=torch.float64), []
     for device in ("cpu", "cuda"):
         layout = {"device": device, "dtype": torch.float64, "memory_format": torch.channels_last}
         replica = copy.deepcopy(network).to(**layout)
-        replica(image.to(**layout)).square().mean().backward()
-        gradients.append([each.grad.cpu() for each in replica.parameters()])
-    torch.testing.assert_close(*gradients)
+        outputs = replica.outputs(image.to(**layout))
+        sum(each.square().mean() for each in outputs).backward()
+        results.append([*outputs, *(each.grad for each in replica.parameters())])
+    torch.testing.assert_close(*results, check_device=False, rtol=1e-5, atol=1e-7)

@@ -55,10 +55,22 @@ def test_all_but_training_works_without_torch(tmp_path, color_model, cli, monkey
 
 def test_the_encoder_is_fetched_at_one_commit(monkeypatch):
     """E8"""
-    from histobridge.models.networks import blocks
+    from histobridge.models.networks import encoders
 
     asked = []
     monkeypatch.setattr("huggingface_hub.try_to_load_from_cache", lambda *_, **k: asked.append(k))
     monkeypatch.setattr("huggingface_hub.hf_hub_download", lambda *_, **k: asked.append(k) or "w")
-    blocks._download(blocks.ENCODERS[blocks.ResNetEncoder])
+    encoders._download(encoders.ResNetEncoder.pretrained)
     assert [each["revision"] for each in asked] == ["bbd144b3e5565108aad885f145491d11bc6ce807"] * 2
+
+
+def test_the_hub_gets_a_timeout_that_a_timer_can_hold(monkeypatch):
+    from huggingface_hub import constants
+
+    from histobridge.models.networks import encoders
+
+    monkeypatch.setattr(constants, "HF_HUB_ETAG_TIMEOUT", 1_500_000_000)
+    monkeypatch.setattr("huggingface_hub.try_to_load_from_cache", lambda *_, **__: None)
+    monkeypatch.setattr("huggingface_hub.hf_hub_download", lambda *_, **__: "weights")
+    encoders._download(encoders.ResNetEncoder.pretrained)
+    assert constants.HF_HUB_ETAG_TIMEOUT * 1000 < 2**31

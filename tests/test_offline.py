@@ -10,7 +10,7 @@ import sys
 import pytest
 from safetensors.torch import save_file
 
-from histobridge.models.networks.blocks import ResNetEncoder
+from histobridge.models.networks.encoders import ResNetEncoder
 from tests.helpers import annotated_slide, disc
 
 WORK = """

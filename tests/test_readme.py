@@ -8,7 +8,7 @@ import pytest
 from safetensors.torch import save_file
 
 from histobridge.cli.main import COMMANDS
-from histobridge.models.networks.blocks import ResNetEncoder
+from histobridge.models.networks.encoders import ResNetEncoder
 from tests.helpers import RED, TISSUE, annotate, disc, painted, write_slide
 
 ROOT = Path(__file__).parents[1]
@@ -28,7 +28,7 @@ def test_the_commands_and_snippets_run(cli, tmp_path, monkeypatch):
         )
         annotate(slide.with_suffix(".xml"), *(("Red", shape) for shape in shapes))
     save_file(ResNetEncoder(3).state_dict(), "weights")
-    monkeypatch.setattr("histobridge.models.networks.blocks._download", lambda _: Path("weights"))
+    monkeypatch.setattr("histobridge.models.networks.encoders._download", lambda _: Path("weights"))
     lines = [
         shlex.split(line, comments=True) for block in blocks("sh") for line in block.splitlines()
     ]

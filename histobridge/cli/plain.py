@@ -7,11 +7,12 @@ from typing import Any
 
 import msgspec
 
+from histobridge.cli.printing import score_rows
 from histobridge.description import Description
+from histobridge.models.remarks import remarks_on
 from histobridge.support.text import counted
 
 _NAMES_SHOWN = 3
-_SCORES = {"Dice": "dice", "precision": "precision", "recall": "recall", "F1": "f1"}
 
 
 def in_plain_words(description: Description) -> Description:
@@ -71,6 +72,7 @@ def _model(card: Description) -> Description:
         "started from": _origin(training),
         "training": _training(card),
         "validated on": _validation(card),
+        "remarks": " ".join(remarks_on(validation)) or None,
         "scores in validation (Dice counts pixels, and the others objects)": _scores(card)
         if validation.get("classes")
         else None,
@@ -114,10 +116,8 @@ def _scores(card: Description) -> list[Description]:
     earlier = card["validation"].get("earlier", {})
     return _without_empty_columns(
         [
-            {"class": name, "objects": scores.get("objects")}
-            | {title: scores.get(key) for title, key in _SCORES.items()}
-            | {"F1 of the base model": earlier.get(name, {}).get("f1")}
-            for name, scores in card["validation"]["classes"].items()
+            row | {"F1 of the base model": earlier.get(row["class"], {}).get("f1")}
+            for row in score_rows(card["validation"]["classes"])
         ]
     )
 

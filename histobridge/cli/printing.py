@@ -32,6 +32,22 @@ def print_table(records: Sequence[Mapping[str, object]]) -> None:
         )
 
 
+def score_rows(table: Mapping[str, Mapping[str, Any]]) -> list[dict[str, object]]:
+    """A card's validation scores. Cards of format 1 may have no intervals."""
+
+    def span(scores: Mapping[str, Any], key: str) -> str | None:
+        low, high = scores.get(f"{key}_low"), scores.get(f"{key}_high")
+        return None if low is None else f"{low:.2f}–{high:.2f}"
+
+    return [
+        {"class": name, "objects": each.get("objects")}
+        | {"Dice": each.get("dice"), "Dice, 95%": span(each, "dice")}
+        | {key: each.get(key) for key in ("precision", "recall")}
+        | {"F1": each.get("f1"), "F1, 95%": span(each, "f1")}
+        for name, each in table.items()
+    ]
+
+
 def print_description(description: Mapping[str, Any]) -> None:
     tables = {
         k: v for k, v in description.items() if isinstance(v, list) and v and isinstance(v[0], dict)

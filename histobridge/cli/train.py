@@ -8,7 +8,8 @@ from typer import Argument, Option
 
 import histobridge
 from histobridge.cli import options
-from histobridge.cli.printing import print_table
+from histobridge.cli.printing import print_table, score_rows
+from histobridge.models.remarks import SLIDE_GROUPS, remarks_on
 
 
 def train_command(
@@ -49,7 +50,7 @@ def train_command(
     seed: Annotated[int, Option(metavar="N", help="For sampling and the first weights.")] = 0,
     encoder_weights: Annotated[
         str | None,
-        Option(metavar="FILE|none", help="ResNet-18 safetensors, instead of the download."),
+        Option(metavar="FILE|none", help="The encoder's safetensors, instead of the download."),
     ] = None,
     device: options.Device = "auto",
     force: options.Force = False,
@@ -87,13 +88,20 @@ def train_command(
         return
     validation = model.card.validation
     print(f"Validation ({validation['split']}):")
-    print_table([{"class": name, **scores} for name, scores in validation["classes"].items()])
-    if base := validation.get("earlier"):
+    print_table(score_rows(validation["classes"]))
+    if "old_slides" in validation:
+        for key, slides in SLIDE_GROUPS.items():
+            for suffix, whose in (
+                ("", "The new model"),
+                ("_earlier", f"The base model, {from_model},"),
+            ):
+                print(f"{whose} on {slides}:")
+                print_table(score_rows(validation[key + suffix]))
+    elif "earlier" in validation:
         print(f"The base model, {from_model}, on the same data:")
-        print_table([{"class": name, **scores} for name, scores in base.items()])
-        for name, scores in base.items():
-            if (scores["dice"] or 0) > (validation["classes"][name]["dice"] or 0) + 0.01:
-                print(f"The base model is better on '{name}'.")
+        print_table(score_rows(validation["earlier"]))
+    for remark in remarks_on(validation):
+        print(remark)
     print(f"Wrote {out}, with its plan (recipe.toml). Overlays are in {study / 'validation'}")
 
 

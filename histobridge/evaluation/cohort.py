@@ -29,7 +29,7 @@ from histobridge.masks.dots import check_radius
 from histobridge.masks.labels import Labels
 from histobridge.masks.naming import LabelNames
 from histobridge.raster.grid import Grid
-from histobridge.roles import ONLY_CLASS
+from histobridge.roles import ONLY_CLASS, are_boxes
 from histobridge.slides.info import SlideInfo, check_given_mpp, pixel_size
 from histobridge.support.files import StrPath
 from histobridge.support.progress import track
@@ -357,7 +357,8 @@ def _grid(case: Case) -> Grid:
     if case.slide:
         return Grid(case.slide.width, case.slide.height)
     sets = [*case.sides, *([case.roi] if isinstance(case.roi, Annotations) else [])]
-    geometries = np.concatenate([[shapely.Point(1, 1)], *(each.geometries for each in sets)])
+    drawn = (each.geometries[~are_boxes(each)] for each in sets)
+    geometries = np.concatenate([[shapely.Point(1, 1)], *drawn])
     _, _, right, bottom = shapely.total_bounds(geometries)
     if max(right, bottom) > MAX_COORDINATE:
         cause = f"a coordinate in it or its partner is over the limit of {MAX_COORDINATE:,} pixels"

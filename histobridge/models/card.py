@@ -21,6 +21,7 @@ Positive = Annotated[int, msgspec.Meta(gt=0)]
 Count = Annotated[int, msgspec.Meta(ge=0)]
 Mpp = Annotated[float, msgspec.Meta(ge=FINEST_MPP, le=COARSEST_MPP)]
 Margin = Annotated[int, msgspec.Meta(ge=0, le=1024)]
+Orientations = Annotated[int, msgspec.Meta(ge=1, le=8)]
 Bounds = tuple[float, float, float, float]
 NetworkName = Annotated[str, msgspec.Meta(pattern=r"^[\w-]+$")]
 
@@ -85,8 +86,12 @@ class Pipeline(msgspec.Struct, frozen=True, kw_only=True):
     multires: Multires | None = None
     keep_glass: bool = False
     """True if training objects lay on what looks like glass."""
+    orientations: Orientations = 1
+    """On a small image, the network's answers are averaged over this many."""
     boundary: Count = 0
     """If above 0, a last channel marks this many pixels inside the edge of each object."""
+    regions: list[str] = []
+    """Classes that are areas rather than objects, and have no boundary."""
     cleanup: list[CleanupGroup] = []
     detections: list[str] = []
     """Classes that are too small and many to be QuPath annotations."""

@@ -5,8 +5,8 @@ import math
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
-from functools import partial
-from itertools import accumulate
+from functools import partial, reduce
+from itertools import accumulate, starmap
 from pathlib import Path
 
 import cv2
@@ -44,6 +44,8 @@ from histobridge.support.progress import progress
 
 # Tiles are fitted to the tissue in steps of this many pixels, or of the network's stride.
 _CELL = 32
+# Several orientations take seconds on an image of this size, and minutes on a slide.
+_MOST_PIXELS_TO_TURN = 1_200_000
 
 Encode = Callable[[Array, Array], Array | None]
 """Turns a tile's logits, and the mask of the wanted area, into what is stored."""
@@ -93,6 +95,8 @@ class Predictor[Card: Pipeline]:
             store = on_failure.enter_context(self._store("result", grid, fill))
             if card.multires is None:
                 network, runtime = card.networks[ONLY_NETWORK], self.runtimes[ONLY_NETWORK]
+                if card.orientations > 1 and grid.window.area <= _MOST_PIXELS_TO_TURN:
+                    runtime = _Averaged(runtime, card.orientations, network.stride)
                 factors = [1, *(factor for factor, _ in network.contexts)]
                 views = [slide.view(grid.coarser(factor)) for factor in factors]
             else:
@@ -208,6 +212,29 @@ class _Aggregators:
         odds = [pair[1] - pair[0] for pair in pairs]
         # A single class has no network for the background: it wins above 0.5.
         return np.stack(odds if len(odds) > 1 else [np.zeros_like(odds[0]), *odds])
+
+
+class _Averaged:
+    """The mean of a network's logits over several orientations of each tile."""
+
+    _MOVES = ((0, 1), (1, -1), (2, 1), (3, -1), (0, -1), (1, 1), (2, -1), (3, 1))
+
+    def __init__(self, runtime: Runtime, orientations: int, stride: int) -> None:
+        self._runtime, self._moves, self._stride = runtime, self._MOVES[:orientations], stride
+        self.workers, self.tile_scale = runtime.workers, runtime.tile_scale
+
+    def logits(self, image: Array, *contexts: Array) -> Array:
+        # Padded before it is turned, so that the stride falls alike in every tile.
+        height, width = image.shape[:2]
+        extra = [(0, -height % self._stride), (0, -width % self._stride), (0, 0)]
+        padded = np.pad(image, extra, constant_values=255)
+
+        def turned(turns: int, direction: int) -> Array:
+            view = np.ascontiguousarray(np.rot90(padded[::direction], turns))
+            return np.rot90(self._runtime.logits(view), -turns, (1, 2))[:, ::direction]
+
+        total = reduce(np.add, starmap(turned, self._moves))
+        return total[:, :height, :width] / len(self._moves)
 
 
 def _class_probabilities(logits: Array, _: Array, boundary: int) -> Array:

@@ -52,10 +52,10 @@ def choose_device(request: str = "auto") -> str:
 
         # torchrun gives each process its own GPU.
         index = int(request.partition(":")[2] or os.environ.get("LOCAL_RANK", "0"))
-        if torch.cuda.is_available() and index < torch.cuda.device_count():
+        if _can_convolve_on(f"cuda:{index}"):
             log.info("Device: cuda:%d (%s)", index, torch.cuda.get_device_name(index))
             return f"cuda:{index}"
-        fix = "Install a CUDA build of torch that suits the driver"
+        fix = "Install a CUDA build of torch that suits the card and its driver"
         if request != "auto":
             raise HistobridgeError(
                 f"torch cannot use the device '{request}'. {fix}, or use `device=\"cpu\"`."
@@ -63,6 +63,17 @@ def choose_device(request: str = "auto") -> str:
         log.warning("A GPU is present, but torch %s cannot use it. %s.", torch.__version__, fix)
     log.info("Device: cpu")
     return "cpu"
+
+
+def _can_convolve_on(device: str) -> bool:
+    """`torch.cuda.is_available` is also true of cards that the build has no kernels for."""
+    import torch
+
+    try:
+        ones = torch.ones(1, 1, 2, 2, device=device)
+        return torch.conv2d(ones, ones).item() == 4
+    except (RuntimeError, AssertionError):  # a build for the CPU alone asserts
+        return False
 
 
 def require_torch(purpose: str) -> None:

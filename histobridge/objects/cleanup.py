@@ -18,9 +18,17 @@ MAX_RADIUS_PIXELS = 256
 
 
 def clean(
-    regions: Geometries, values: Array, steps: Cleanup, grid: Grid, tile: int = TILE
+    regions: Geometries,
+    values: Array,
+    steps: Cleanup,
+    grid: Grid,
+    tile: int = TILE,
+    by_class: bool = True,
 ) -> Geometries:
-    """Objects from the union of traced regions. All are in the pixels of `grid`."""
+    """Objects from the union of traced regions. All are in the pixels of `grid`.
+
+    With `by_class`, an object is cut where two values meet at a waist.
+    """
     mpp = grid.mpp or 1.0
     closing, opening = round(steps.closing / mpp), round(steps.opening / mpp)
     if max(closing, opening) > MAX_RADIUS_PIXELS:
@@ -41,8 +49,8 @@ def clean(
     if opening:
         polygons = _filtered(polygons, cv2.MORPH_OPEN, opening, pixel_grid, tile)
     smallest = steps.min_area / mpp**2
-    objects = list(polygons[shapely.area(polygons) >= smallest])
-    if len(set(values)) > 1:
+    objects = list(polygons[is_large(polygons, smallest, steps.edge_share, grid)])
+    if by_class and len(set(values)) > 1:
         tree = shapely.STRtree(regions)
         objects = [
             part
@@ -53,6 +61,15 @@ def clean(
         limits = steps.split_two / mpp**2, steps.split_three / mpp**2
         objects = [p for each in objects for p in split(each, *limits, at_waists=steps.at_waists)]
     return np.array(objects, object)
+
+
+def is_large(
+    polygons: Geometries, smallest: Array | float, edge_share: Array | float, grid: Grid
+) -> Array:
+    """One that the image's edge cuts needs only a share of the smallest area."""
+    bounds = shapely.bounds(polygons)
+    is_cut = ((bounds[:, :2] <= 0) | (bounds[:, 2:] >= (grid.width, grid.height))).any(axis=1)
+    return shapely.area(polygons) >= smallest * np.where(is_cut, edge_share, 1)
 
 
 def _filled(polygons: Geometries) -> Geometries:

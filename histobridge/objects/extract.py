@@ -6,10 +6,11 @@ from functools import partial, reduce
 
 import numpy as np
 import shapely
+from msgspec.structs import replace
 
 from histobridge.annotations import Annotations
 from histobridge.geometry import Geometries
-from histobridge.objects.cleanup import clean
+from histobridge.objects.cleanup import clean, is_large
 from histobridge.objects.settings import Cleanup, CleanupGroup
 from histobridge.raster.grid import Computed, Grid, Raster, Window, is_uniform, per_pixel
 from histobridge.raster.rasterize import PolygonRaster, numbered
@@ -26,6 +27,8 @@ class Objects:
     """Classes, counted from 1."""
     confidence: Array
     """The mean probability of the object's class over its pixels."""
+    certainty: Array
+    """And that of any class."""
 
 
 def _most_probable(pixels: Array) -> Array:
@@ -38,17 +41,34 @@ def _most_probable(pixels: Array) -> Array:
     return labels
 
 
+def _cores(pixels: Array) -> Array:
+    """An object is found before it is typed, so all classes together outvote the boundary."""
+    return _most_probable(pixels[..., :-1]) * (_any_class(pixels) >= pixels[..., -1])
+
+
+def _any_class(pixels: Array) -> Array:
+    return reduce(np.add, np.moveaxis(pixels[..., :-1], 2, 0).astype(np.uint16))
+
+
+def _for_cores(steps: Cleanup) -> Cleanup:
+    return replace(steps, min_area=min(steps.min_core or np.inf, steps.min_area))
+
+
 def extract_objects(
     probabilities: Raster,
     classes: Sequence[str],
     cleanup: Sequence[CleanupGroup],
     *,
     boundary: int = 0,
+    regions: Sequence[str] = (),
     tile: int = TILE,
 ) -> Objects:
-    """With `boundary`, a last channel marks edges of that width, which keep neighbours apart."""
+    """With `boundary`, a last channel marks edges of that width, which keep neighbours apart.
+
+    The classes in `regions` have no such edges.
+    """
     grid = probabilities.grid
-    regions, values = trace(per_pixel(probabilities, _most_probable), tile)
+    traced, values = trace(per_pixel(probabilities, _cores if boundary else _most_probable), tile)
     groups = [
         ([classes.index(name) + 1 for name in group.classes], group.steps) for group in cleanup
     ]
@@ -59,25 +79,33 @@ def extract_objects(
     for index, members in enumerate(choices):
         chosen = np.isin(values, members)
         if index < len(groups) and chosen.any():
-            found.append(clean(regions[chosen], values[chosen], groups[index][1], grid, tile))
+            steps = _for_cores(groups[index][1]) if boundary else groups[index][1]
+            found.append(clean(traced[chosen], values[chosen], steps, grid, tile, not boundary))
         else:
-            found.append(regions[chosen])
+            found.append(traced[chosen])
     polygons = np.concatenate(found)
     choice = np.repeat(np.arange(len(choices)), [len(each) for each in found])
     pixel_grid = Grid(grid.width, grid.height)
-    del regions, found  # a million outlines take a gigabyte
+    del traced, found  # a million outlines take a gigabyte
     steps_of = [steps for _, steps in groups] + [Cleanup()] * len(choices)
-    smallest = np.array([steps.min_area for steps in steps_of]) / (grid.mpp or 1) ** 2
-    if boundary:
-        polygons, origins = _from_cores(polygons, smallest[choice], probabilities, boundary, tile)
-        choice = choice[origins]
-    elif len(choices) > 1 and any(
-        steps.closing or steps.fill_holes or steps.min_hole for _, steps in groups
-    ):
-        # Closing and filling may have spread one class over another. The smaller object wins.
-        polygons, numbers = trace(numbered(polygons, pixel_grid), tile)
-        choice = choice[numbers - 1]
-        kept = shapely.area(polygons) >= smallest[choice]
+    sizes = np.array([(s.min_area, _for_cores(s).min_area, s.edge_share) for s in steps_of])
+    smallest, least_core = sizes[:, :2].T / (grid.mpp or 1) ** 2
+    spreads = any(steps.closing or steps.fill_holes or steps.min_hole for _, steps in groups)
+    if boundary or (spreads and len(choices) > 1):
+        if boundary:
+            least_core[: len(choices)][[classes[each[0] - 1] in regions for each in choices]] = (
+                np.inf
+            )
+            levels = [s.divide_above for _, s in groups if s.divide_above != Cleanup().divide_above]
+            sure = max(levels, default=Cleanup().divide_above)  # all classes share one boundary
+            polygons, rows = _from_cores(
+                polygons, least_core[choice], probabilities, boundary, sure, tile
+            )
+        else:  # closing and filling may have spread one class over another; the smaller object wins
+            polygons, numbers = trace(numbered(polygons, pixel_grid), tile)
+            rows = numbers - 1
+        choice = choice[rows]
+        kept = is_large(polygons, smallest[choice], sizes[choice, 2], grid)
         polygons, choice = polygons[kept], choice[kept]
 
     sums = _probability_sums(polygons, probabilities, len(classes) + bool(boundary), tile)
@@ -89,7 +117,7 @@ def extract_objects(
     # `min_confidence` applies to the sum over all classes: the probability of any object.
     certainty = sums.sum(axis=1) / 255 / shapely.area(polygons)
     order = order[(certainty >= np.array([s.min_confidence for s in steps_of])[choice])[order]]
-    return Objects(polygons[order], best[order] + 1, confidence[order])
+    return Objects(polygons[order], best[order] + 1, confidence[order], certainty[order])
 
 
 def clean_annotations(
@@ -134,21 +162,21 @@ def _probability_sums(polygons: Geometries, source: Raster, channels: int, tile:
     return sums
 
 
-# Even a faint boundary lowers the probability of the core around it to less than this.
-_SURE = 0.8
 # A core is divided only if its sure parts cover at least this share of it.
 _LEAST_COVER = 0.4
 
 
 def _from_cores(
-    cores: Geometries, smallest: Array, probabilities: Raster, boundary: int, tile: int
+    cores: Geometries, smallest: Array, probabilities: Raster, boundary: int, sure: float, tile: int
 ) -> tuple[Geometries, Array]:
     """The objects, and the row of the core that each came from. Sizes are in pixels.
 
     A core with several sure parts, each of its `smallest` area or more, becomes several objects.
+    Where that is infinite it is a region, which stays as it is.
     """
     grid = Grid(probabilities.grid.width, probabilities.grid.height)
-    parts, _ = trace(per_pixel(probabilities, _is_sure), tile)
+    # Even a faint boundary lowers the probability of the core around it.
+    parts, _ = trace(per_pixel(probabilities, partial(_is_above, sure)), tile)
     core, part = shapely.STRtree(shapely.point_on_surface(parts)).query(cores, "contains")
     area = shapely.area(parts)[part]
     large = area >= np.maximum(smallest[core], 4)
@@ -158,27 +186,29 @@ def _from_cores(
     seeds = np.concatenate([cores[~is_divided], parts[part[is_divided[core]]]])
     origins = np.concatenate([np.flatnonzero(~is_divided), core[is_divided[core]]])
     del parts
-    grown = partial(_grown, numbered(seeds, grid), probabilities, 2 * boundary + 4)
+    can_grow = np.r_[False, np.isfinite(smallest)[origins]]
+    grown = partial(_grown, numbered(seeds, grid), can_grow, probabilities, 2 * boundary + 4)
     polygons, numbers = trace(Computed(grid, grown), tile)
     return polygons, origins[numbers - 1]
 
 
-def _is_sure(pixels: Array) -> Array:
-    total = reduce(np.add, np.moveaxis(pixels[..., :-1], 2, 0).astype(np.uint16))
-    return np.greater(total, _SURE * 255).view(np.uint8)
+def _is_above(level: float, pixels: Array) -> Array:
+    return np.greater(np.minimum(_any_class(pixels), 255), level * 255).view(np.uint8)
 
 
-def _grown(numbered_cores: Raster, probabilities: Raster, reach: int, window: Window) -> Array:
+def _grown(
+    numbered_cores: Raster, can_grow: Array, probabilities: Raster, reach: int, window: Window
+) -> Array:
     """Each core grown over the foreground beside it."""
     context = window.grown(reach)
     cores = numbered_cores.read(context)
     if is_uniform(cores):
         return cores[window.within(context)]
     foreground = reduce(np.maximum, np.moveaxis(probabilities.read(context), 2, 0)) > 0
-    numbers = np.pad(cores, 1)
+    numbers = np.pad(cores * can_grow[cores], 1)
     flat, step = numbers.ravel(), numbers.shape[1]
     free = np.flatnonzero(np.pad(foreground & (cores == 0), 1))
     for _ in range(reach):
         flat[free] = found = reduce(np.maximum, (flat[free + d] for d in (-1, 1, -step, step)))
         free = free[found == 0]
-    return numbers[window.within(context.grown(1))]
+    return np.maximum(numbers[1:-1, 1:-1], cores)[window.within(context)]

@@ -74,9 +74,14 @@ def segment_slide(
     with predictor.probabilities(corrected, area, with_chance if wanted else None) as stored:
         probabilities, chance = apart(stored) if wanted else (stored, None)
         found = extract_objects(
-            probabilities, card.classes, settings.cleanup, boundary=card.boundary
+            probabilities,
+            card.classes,
+            settings.cleanup,
+            boundary=card.boundary,
+            regions=card.regions,
         )
-        evidence = Evidence.of(chance, found, area) if chance else None
+        stained = None if settings.keep_glass else tissue.mask
+        evidence = Evidence.of(chance, found, area, stained) if chance else None
     suggestions = []
     if wanted and evidence:
         if card.appearances:

@@ -71,12 +71,14 @@ class Evidence:
     """For each reason, the errors that are expected in each cell."""
 
     @classmethod
-    def of(cls, chance: Raster, found: Objects, area: Geometries) -> "Evidence":
-        """`area` is the tissue that was segmented."""
+    def of(cls, chance: Raster, found: Objects, area: Geometries, mask: Array | None) -> "Evidence":
+        """`area` was segmented. It has a rim of glass, which the tissue's `mask` has not."""
         grid, areas = chance.grid, shapely.area(found.polygons)
         # By area, so that a weak model's specks do not count as small objects.
         sizes = diameter_of(areas)
-        size = np.quantile(sizes, 0.5, weights=areas, method="inverted_cdf") if len(areas) else 64
+        size = 64.0
+        if len(areas):
+            size = float(np.quantile(sizes, 0.5, weights=areas, method="inverted_cdf"))
         side = float(np.clip(_OBJECTS_ACROSS * size, *_SIDE_LIMITS))
         cell = max(round(min(side, grid.width, grid.height)) // _SIDES[0], 1)
         size = min(size, side / _OBJECTS_ACROSS)
@@ -105,6 +107,11 @@ class Evidence:
             maps[1][place.within(cells.window)] = sums
         # Nor is the little that a weak model gives to all tissue.
         tissue = PolygonRaster(area, 1, cells).read(cells.window)
+        if mask is not None:
+            share = cv2.resize(
+                mask.astype(np.float32), cells.window[2:], interpolation=cv2.INTER_AREA
+            )
+            tissue = tissue * (share > 0.5)
         if tissue.any():
             maps[1] = np.maximum(maps[1] - np.median(maps[1][tissue > 0]), 0)
         return cls(cells, tissue.astype(np.float32), maps)

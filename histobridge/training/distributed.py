@@ -18,6 +18,8 @@ import torch.distributed.nn
 from torch import distributed
 from torch.nn.parallel import DistributedDataParallel
 
+from histobridge.support.parallel import core_count
+
 # The others wait this long while the first validates or writes.
 _TIMEOUT = timedelta(hours=2)
 
@@ -40,6 +42,8 @@ def process_group(device: str) -> Iterator[None]:
         logging.getLogger("histobridge").setLevel(logging.ERROR)
     if device != "cpu":
         torch.cuda.set_device(device)
+    elif os.environ.get("OMP_NUM_THREADS") == "1":  # torchrun's default, whatever the cores
+        torch.set_num_threads(max(core_count() // int(os.environ.get("LOCAL_WORLD_SIZE", 1)), 1))
     backend = "gloo" if device == "cpu" else "cpu:gloo,cuda:nccl"
     distributed.init_process_group(backend, timeout=_TIMEOUT)
     try:

@@ -9,7 +9,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from histobridge.models.card import ONLY_NETWORK, ModelCard
-from histobridge.models.folder import CARD, graph_name, save_network
+from histobridge.models.folder import CARD, Model, graph_name, save_network
 from histobridge.models.runtimes import OnnxRuntime, quantise
 from histobridge.slides.color import appearance_of
 from histobridge.support.records import write_record
@@ -19,7 +19,7 @@ from histobridge.training.patches import SlideReader
 from histobridge.training.plan import Plan
 from histobridge.training.recipe import Request, write_recipe
 from histobridge.training.splits import Part
-from histobridge.training.validation import Validation, Validator, score_model, summary_of
+from histobridge.training.validation import Summary, Validation, Validator, validate_model
 
 CURVES, RECIPE = "learning-curves.png", "recipe.toml"
 
@@ -41,12 +41,11 @@ def write_model(
 ) -> None:
     """`training` is what the caller knows of the run, for the card."""
     best, split, base = trained.validation, plan.split, request.base
-    validation = {"split": split.description, "classes": summary_of(best.scores)}
+    validation: dict[str, object] = {"split": split.description, "classes": validator.summary(best)}
+    if undrawn := trained.learners[0].history.undrawn:
+        validation["undrawn"] = undrawn
     if base:
-        scores = score_model(
-            base, validator.reader.study, validator.parts, request.device, int8=True
-        )
-        validation["earlier"] = summary_of(scores)  # the key is part of format 1
+        validation |= _beside_base(base, best, validator, request.device)
     for learner in trained.learners:
         save_network(learner.network, learner.card, folder, learner.name)
     int8 = folder / graph_name(ONLY_NETWORK, int8=True)
@@ -55,7 +54,7 @@ def write_model(
         batches = ([images for images, _ in sampler.batch(n)] for n in range(_CALIBRATION_BATCHES))
         quantise(folder / graph_name(ONLY_NETWORK), int8, batches)
         quantised = validator.run(best.pipeline, {ONLY_NETWORK: OnnxRuntime(int8)}, 0)
-        validation["int8"] = summary_of(quantised.scores)
+        validation["int8"] = validator.summary(quantised)
         if not _is_as_good(quantised, best, validator, plan.countable):
             int8.unlink()
     origin = (
@@ -69,8 +68,11 @@ def write_model(
         }
         for each in trained.learners
     }
+    # Validation does without them, since that would take their time at every check.
+    is_plain = len(trained.learners) == 1 and not trained.learners[0].card.contexts
+    orientations = plan.recipe.orientations if is_plain else 1
     card = ModelCard(
-        **msgspec.structs.asdict(best.pipeline),
+        **msgspec.structs.asdict(msgspec.structs.replace(best.pipeline, orientations=orientations)),
         recipe=msgspec.to_builtins(plan.recipe),
         seed=request.seed,
         training=origin | training | {"interrupted": not trained.is_finished, "networks": networks},
@@ -86,6 +88,22 @@ def write_model(
     write_record(folder / CARD, card)
     write_recipe(plan.as_recipe(card), folder / RECIPE)
     _write_curves({each.name: each.history for each in trained.learners}, folder / CURVES)
+
+
+def _beside_base(
+    base: Model, best: Validation, validator: Validator, device: str
+) -> dict[str, Summary]:
+    """Pooled, the old slides can hide a great gain on a new lab's."""
+    study, parts = validator.reader.study, validator.parts
+    judge, earlier = validate_model(
+        base, study, parts, device, int8=True, is_partial=validator.is_partial
+    )
+    tables = {"earlier": judge.summary(earlier)}  # the key is part of format 1
+    groups = validator.groups(parts)
+    for key, group in groups.items() if len(groups) > 1 else ():
+        tables[key] = validator.summary(best, group)
+        tables[f"{key}_earlier"] = judge.summary(earlier, group)
+    return tables
 
 
 def _is_as_good(

@@ -80,7 +80,7 @@ def cross_validate(
     check_output(out, force=force or marker.exists(), inputs=[study])
 
     from histobridge.training import distributed
-    from histobridge.training.validation import score_model, summary_of
+    from histobridge.training.validation import validate_model
 
     if distributed.size() > 1:
         raise UsageError("`folds` does not run under torchrun. Start it as one process.")
@@ -103,8 +103,12 @@ def cross_validate(
                 name = f"{real_path(out).name}-{folder.name}"
                 if fit_model(study.with_slides(rest), folder, request, deadline, name):
                     raise KeyboardInterrupt
-            scores = score_model(load_model(folder), study, parts, request.device, int8=False)
-            results.append(summary_of(scores))
+            model = load_model(folder)
+            is_partial = "undrawn" in model.card.validation
+            validator, validation = validate_model(
+                model, study, parts, request.device, int8=False, is_partial=is_partial
+            )
+            results.append(validator.summary(validation))
         keys = ("dice", "precision", "recall", "f1")
         classes = {
             name: {key: _spread([fold[name][key] for fold in results]) for key in keys}

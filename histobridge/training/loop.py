@@ -1,10 +1,12 @@
 """The training loop of one network, with checkpoints from which it continues."""
 
+from __future__ import annotations
+
 import logging
 import signal
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator, Iterator
 from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass, field
 from itertools import count
@@ -22,14 +24,18 @@ from histobridge.support.files import write_bytes
 from histobridge.support.parallel import core_count, map_ahead
 from histobridge.support.progress import progress
 from histobridge.training import distributed
-from histobridge.training.optimiser import Loss, Stepper
+from histobridge.training.augmentation import Pair
+from histobridge.training.losses import Loss
+from histobridge.training.optimiser import Stepper
 from histobridge.training.patches import Sampler
 from histobridge.training.recipe import Recipe, Request
 
 # Together, validations may look at this share of the pixels that training does.
 _VALIDATION_SHARE = 0.2
+# And each search for undrawn objects at this share.
+_SEARCH_SHARE = 0.08
 _MOST_TIME_VALIDATING = 0.07
-_STEPS_BEFORE_ESTIMATE = 20
+_STEPS_BEFORE_ESTIMATE = _STEPS_BETWEEN_WAITS = 20
 _SECONDS_BETWEEN_CHECKPOINTS = 60
 
 log = logging.getLogger(__name__)
@@ -59,6 +65,20 @@ class History:
     validation_pixels: float = 0
     network_share: float = 0
     """The share of the steps' time that was spent in the network."""
+    searches: int = 0
+    search_pixels: float = 0
+    undrawn: int = 0
+    """How many objects the last search found that nobody drew, if the slides are not complete."""
+
+
+@dataclass(frozen=True)
+class Lesson:
+    sampler: Sampler
+    loss_of: Loss
+    until: float = 1
+    """The share of the schedule after which `revise` gives the next one."""
+    revise: Callable[[], Lesson] | None = None
+    """It may look at the network, and must give the same lesson for the same weights."""
 
 
 @dataclass
@@ -89,25 +109,25 @@ class Loop[Result: Quality]:
         self._checkpoint = checkpoints / f"{learner.name}.safetensors"
         self._best: Result | None = None
         self._best_weights: Weights = {}
+        self._revised_with: Weights = {}
 
-    def run(
-        self, sampler: Sampler, loss_of: Loss, steps: int | None, end: float | None, spare: int = 1
-    ) -> None:
+    def run(self, lesson: Lesson, steps: int | None, end: float | None, spare: int = 1) -> None:
         """Train for `steps`, or until only the time of `spare` validations is left before `end`.
 
         `end` is on the clock of `time.monotonic`. The network is left with the weights that
         validated best. After Ctrl-C those are the best so far, and its history's `done` is below 1.
         """
-        learner = self._learner
-        stepper = Stepper(learner.network, self._recipe.optimiser, loss_of, self._device)
+        learner, self._lesson = self._learner, lesson
+        stepper = Stepper(learner.network, self._recipe, lesson.loss_of, self._device)
         if self._checkpoint.exists():
-            self._restore(stepper.optimiser)
+            self._restore(stepper)
         if learner.history.done == 1:
             log.info("%s was finished by the interrupted run.", learner.name)
         else:
             if made := len(learner.history.losses):
                 log.info("Continuing the interrupted run after step %d.", made)
-            self._train(stepper, sampler, steps, end, spare)
+            with closing(stepper):
+                self._train(stepper, steps, end, spare)
             self._save(stepper.optimiser)
         if learner.history.done < 1:
             log.info("Stopping with the best weights so far. Ctrl-C again stops at once.")
@@ -119,22 +139,19 @@ class Loop[Result: Quality]:
         """The validation of the weights that `run` left."""
         return self._best or self._validate(self._learner.history.validation_pixels)
 
-    def _train(
-        self, stepper: Stepper, sampler: Sampler, steps: int | None, end: float | None, spare: int
-    ) -> None:
-        history, recipe, device = self._learner.history, self._recipe, self._device
+    def _train(self, stepper: Stepper, steps: int | None, end: float | None, spare: int) -> None:
+        history, recipe = self._learner.history, self._recipe
         first, done_before = len(history.losses), history.done
         started = saved = time.monotonic()
         in_network = in_validation = reserve = 0.0
-        # With few cores, threads that make batches would only take them from the network.
-        workers = min(core_count(), 8) if device.type == "cuda" else core_count() // 8
-        numbers = count(first * distributed.size() + distributed.rank(), distributed.size())
-        batches = closing(map_ahead(sampler.batch, numbers, workers))
+        batches = closing(self._batches(first))
         with _deferred_interrupt() as asked, progress("Training", 1) as update, batches as stream:
             for step, batch in enumerate(stream, first + 1):
                 step_started = time.monotonic()
                 torch.manual_seed(self._seed + step)  # for dropout, also after resuming
-                history.losses.append(stepper.step(batch, step, history.done))
+                stepper.step(batch, step, history.done)
+                if step % _STEPS_BETWEEN_WAITS == 0:
+                    history.losses += stepper.take_losses()
                 now = time.monotonic()
                 in_network += now - step_started
                 history.network_share = in_network / max(now - started - in_validation, 1e-9)
@@ -153,6 +170,9 @@ class Loop[Result: Quality]:
                 is_due = _validations_due(recipe, done) > _validations_due(recipe, history.done)
                 history.done = done
                 update(done)
+                must_save = now - saved > _SECONDS_BETWEEN_CHECKPOINTS
+                if done == 1 or is_due or must_stop or must_save:
+                    history.losses += stepper.take_losses()
                 if done == 1 or (is_due and is_affordable):
                     self._check()
                     took = time.monotonic() - now
@@ -160,14 +180,38 @@ class Loop[Result: Quality]:
                     reserve = took * spare
                     stale = sum(at > history.best_step for at, _, _ in history.validations)
                     history.done = 1 if stale == recipe.patience else done
+                if self._lesson.until <= history.done < 1:
+                    history.searches += 1
+                    seen = step / done * recipe.batch * recipe.patch**2
+                    history.search_pixels = history.search_pixels or seen * _SEARCH_SHARE
+                    distributed.share_weights(self._learner.network)
+                    self._revise(stepper)
                 if history.done == 1 or must_stop:
                     (is_asked,) = distributed.broadcast(asked.is_set())
                     self._learner.was_asked_to_stop = bool(is_asked)
                     return
-                if now - saved > _SECONDS_BETWEEN_CHECKPOINTS:
+                if must_save:
                     with suppress(InUseError):  # as by a backup program; the next one will do
                         self._save(stepper.optimiser)
                     saved = now
+
+    def _batches(self, made: int) -> Generator[list[Pair]]:
+        """Those that were made ahead are dropped when the lesson changes."""
+        # With few cores, threads that make batches would only take them from the network.
+        workers = min(core_count() - 1, 8) if self._device.type == "cuda" else core_count() // 8
+        while True:
+            lesson, size = self._lesson, distributed.size()
+            numbers = count(made * size + distributed.rank(), size)
+            with closing(map_ahead(lesson.sampler.batch, numbers, workers)) as batches:
+                while self._lesson is lesson:
+                    yield next(batches)
+                    made += 1
+
+    def _revise(self, stepper: Stepper) -> None:
+        assert self._lesson.revise
+        self._revised_with = _copied(self._learner.network)
+        self._lesson = self._lesson.revise()
+        stepper.use(self._lesson.loss_of)
 
     def _check(self) -> None:
         """Validate the present weights, and keep them if they are the best."""
@@ -188,12 +232,13 @@ class Loop[Result: Quality]:
         # Later weights are usually better, so they win unless they score clearly worse.
         if score >= highest - noise * (recipe.patience is None):
             self._best, history.best_step = latest, step
-            self._best_weights = {key: each.clone() for key, each in network.state_dict().items()}
+            self._best_weights = _copied(network)
 
     def _save(self, optimiser: torch.optim.Optimizer) -> None:
         if distributed.rank():
             return
         tables = {"network": self._learner.network.state_dict(), "best": self._best_weights}
+        tables["revised"] = self._revised_with
         tables |= {f"optimiser.{n}": each for n, each in optimiser.state_dict()["state"].items()}
         tensors = {
             f"{table}.{key}": value.cpu().contiguous()
@@ -203,8 +248,10 @@ class Loop[Result: Quality]:
         history = msgspec.json.encode(self._learner.history).decode()
         write_bytes(self._checkpoint, save(tensors, {"history": history}))
 
-    def _restore(self, optimiser: torch.optim.Optimizer) -> None:
+    def _restore(self, stepper: Stepper) -> None:
+        optimiser = stepper.optimiser
         tables: dict[str, Weights] = {"network": {}, "best": self._best_weights, "optimiser": {}}
+        tables["revised"] = {}
         try:
             with safe_open(self._checkpoint, "pt") as file:
                 history = msgspec.json.decode(file.metadata()["history"], type=History)
@@ -214,6 +261,9 @@ class Loop[Result: Quality]:
         except (SafetensorError, msgspec.DecodeError) as error:
             raise InputError(self._checkpoint, "this checkpoint is damaged", "Delete it") from error
         self._learner.history = history
+        if tables["revised"]:
+            self._learner.network.load_state_dict(tables["revised"])
+            self._revise(stepper)
         self._learner.network.load_state_dict(tables["network"])
         parameters = [p for group in optimiser.param_groups for p in group["params"]]
         stored = optimiser.state_dict()
@@ -224,6 +274,10 @@ class Loop[Result: Quality]:
                 value = torch.empty_like(parameters[int(number)]).copy_(value)
             stored["state"].setdefault(int(number), {})[moment] = value
         optimiser.load_state_dict(stored)
+
+
+def _copied(network: Network) -> Weights:
+    return {key: each.clone() for key, each in network.state_dict().items()}
 
 
 def _validations_due(recipe: Recipe, done: float) -> int:

@@ -3,7 +3,6 @@
 import logging
 import math
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 
 import shapely
@@ -15,12 +14,12 @@ from histobridge.errors import UsageError
 from histobridge.models.card import ONLY_NETWORK, Architecture, NetworkCard, Pipeline
 from histobridge.models.folder import Model
 from histobridge.models.networks import build_network, new_network
-from histobridge.models.networks.blocks import load_encoder_weights
+from histobridge.models.networks.encoders import load_encoder_weights
 from histobridge.models.runtimes import Runtime
 from histobridge.models.torch_runtime import torch_runtimes
+from histobridge.training.lessons import Lessons
 from histobridge.training.loop import Learner, Loop
-from histobridge.training.optimiser import build_loss
-from histobridge.training.patches import Places, Sampler
+from histobridge.training.patches import Sampler
 from histobridge.training.plan import Plan
 from histobridge.training.recipe import Recipe, Request
 from histobridge.training.splits import Part
@@ -56,10 +55,7 @@ def train_single(
     if request.base:
         inherit(learner, request.base, ONLY_NETWORK, base_channels(reader.pipeline, request.base))
     pipeline = with_networks(reader.pipeline, [learner])
-    layers_of = partial(reader.layers, network=learner.card, patch=recipe.patch)
-    sampler = Sampler(
-        Places(parts, pipeline.classes, request.seed), layers_of, recipe, request.seed
-    )
+    lessons = Lessons(request, plan, validator, learner, pipeline)
 
     def validate(pixels: float) -> Validation:
         return validator.run(pipeline, runtimes_of([learner], request), pixels)
@@ -68,10 +64,9 @@ def train_single(
     has_choices = any(len(candidates) > 1 for candidates in plan.cleanup)
     validations = 1 + has_choices + recipe.int8 + bool(request.base)
     steps = steps_for(request, recipe, parts, pipeline.mpp)
-    loss_of = build_loss(recipe, pipeline.channels, sampler, request.device)
     loop = Loop(learner, request, recipe, validate, checkpoints)
-    loop.run(sampler, loss_of, steps, deadline, validations)
-    return Trained([learner], loop.best(), sampler)
+    loop.run(lessons.first(), steps, deadline, validations)
+    return Trained([learner], loop.best(), lessons.sampler)
 
 
 def new_learner(

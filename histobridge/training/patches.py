@@ -2,7 +2,7 @@
 
 import os
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache, partial
 
@@ -22,20 +22,24 @@ from histobridge.support.arrays import Array
 from histobridge.training.augmentation import AUGMENTATIONS, Pair
 from histobridge.training.recipe import Recipe
 from histobridge.training.splits import Part
+from histobridge.training.survey import with_blanks
 
 _MOST_OPEN_SLIDES = 200
 _SLIDES_FOR_COLOR = 30
 _POINTS_PER_POOL = 20_000
 
 
-def targets_of(part: Part, grid: Grid, values: dict[str, int], boundary: int = 0) -> Raster:
+def targets_of(
+    part: Part, grid: Grid, values: dict[str, int], boundary: int = 0, regions: Sequence[str] = ()
+) -> Raster:
     """What the network should answer on one part: labels, with boundaries of that width."""
     rank = part.slide.rank
     plain = part.labels.raster(grid, values, rank=rank, unannotated=part.slide.unannotated_value)
     if not boundary:
         return plain
     geometries, rows = part.labels.paint_order(rank)
-    objects = PolygonRaster(geometries, rows + 1, grid, dtype=np.float32)
+    is_object = np.r_[~np.isin(part.labels.objects.classes, regions), False][rows]
+    objects = PolygonRaster(geometries, (rows + 1) * is_object, grid, dtype=np.float32)
     # Towards a neighbour the boundary is a pixel wider, since that is where it matters.
     usual, wider = (
         cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (2 * radius + 1,) * 2)
@@ -47,7 +51,7 @@ def targets_of(part: Part, grid: Grid, values: dict[str, int], boundary: int = 0
         labels, numbers = np.array(plain.read(window)), np.array(objects.read(context))
         lowest = cv2.erode(np.where(numbers > 0, numbers, np.float32(np.inf)), wider)
         on_edge = (cv2.erode(numbers, usual) != numbers) | (cv2.dilate(numbers, wider) != lowest)
-        on_edge = on_edge[window.within(context)]
+        on_edge = (on_edge & (numbers > 0))[window.within(context)]
         labels[on_edge & (labels > 0) & (labels != IGNORED)] = len(values) + 1
         return labels
 
@@ -68,6 +72,8 @@ class SlideReader:
 
     def __init__(self, study: Study, pipeline: Pipeline, cache: TileCache) -> None:
         self.study, self.pipeline, self.cache = study, pipeline, cache
+        self.palest_tissue: float | None = None
+        """If set, unlabelled pixels that are lighter than this are background."""
         files = os.sysconf("SC_OPEN_MAX") if hasattr(os, "sysconf") else -1
         most = min(files // 3, _MOST_OPEN_SLIDES) if files > 0 else _MOST_OPEN_SLIDES
         self.slide = lru_cache(most)(self._open)
@@ -96,8 +102,10 @@ class SlideReader:
         return Computed(grid, read)
 
     def targets(self, part: Part, grid: Grid, boundary: int = 0) -> Raster:
-        targets = targets_of(part, grid, self.study.values, boundary)
-        return Cached(targets, self.cache, (part, grid, boundary), 512)
+        targets = targets_of(part, grid, self.study.values, boundary, self.pipeline.regions)
+        if self.palest_tissue is not None:
+            targets = with_blanks(targets, self.image(part, grid), self.palest_tissue)
+        return Cached(targets, self.cache, (part, grid, boundary, self.palest_tissue), 512)
 
     def layers(self, part: Part, network: NetworkCard, patch: int, factor: int = 1) -> list[Layer]:
         """The inputs of a network that works `factor` times coarser than the model."""
@@ -106,8 +114,8 @@ class SlideReader:
             (self.grid(part, factor * f), patch // f + 2 * m, 0) for f, m in network.contexts
         ]
         return [
-            Layer(self.image(part, grid), self.targets(part, grid, boundary), size)
-            for grid, size, boundary in inputs
+            Layer(self.image(part, grid), self.targets(part, grid, edge), size)
+            for grid, size, edge in inputs
         ]
 
 
@@ -123,6 +131,11 @@ def choose_corrections(study: Study, parts: list[Part], recipe: Recipe) -> Corre
     return Corrections(recipe.correct_darkened, (mean, spread))
 
 
+def _marked(part: Part) -> Geometries:
+    areas = shapely.get_parts(np.array([part.certain, *part.labels.background], object))
+    return areas[shapely.area(areas) > 0]
+
+
 @dataclass(frozen=True)
 class _Pool:
     points: Array
@@ -134,10 +147,15 @@ class Places:
 
     def __init__(self, parts: list[Part], classes: list[str], seed: int) -> None:
         self.parts, self._rng = parts, np.random.default_rng(seed)
-        by_class = (
-            [part.labels.objects.geometries[part.labels.objects.classes == name] for part in parts]
+        labelled = [part.labels.objects for part in parts]
+        # What a search added has its own turn, so that it never crowds out what was drawn.
+        by_class = [
+            [each.geometries[(each.classes == name) & ~each.predicted] for each in labelled]
             for name in classes
-        )
+        ]
+        by_class.append([each.geometries[each.predicted] for each in labelled])
+        # So have scribbles and reviewed places, which are small and teach most.
+        by_class.append([_marked(part) for part in parts])
         # The square root lets small objects be seen without starving large regions.
         self.objects = [pool for found in by_class if (pool := self._pool(found, 0.5))]
         tissue = self._pool([part.known_tissue for part in parts], 1)

@@ -2,10 +2,8 @@
 
 import logging
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
-import shapely
 from msgspec.structs import replace
 
 from histobridge.classes import Spellings
@@ -15,84 +13,23 @@ from histobridge.models.folder import Model
 from histobridge.objects.measure import diameter_of
 from histobridge.objects.settings import Cleanup, CleanupGroup
 from histobridge.study.manifest import Study
-from histobridge.support.arrays import Array
 from histobridge.training.recipe import Recipe, load_recipe
+from histobridge.training.shapes import ClassShape, has_background, measure_class
 from histobridge.training.splits import Part, Split, split_study
 
-_MOST_SAMPLES = 2000
 # A typical object should be about this many pixels across.
 _PIXELS_ACROSS = 56
 # Coarser than this, the texture that tells tissues apart is gone.
 _COARSEST_MPP = 4.0
 # What the default network can take in, in pixels.
 _FIELD_OF_VIEW = 200
-_TOUCHING_SHARE = 0.15
+_EDGE_SHARE = 0.25
+# Most false objects are less sure than this. Thin boundaries make crowded ones less sure.
+_LEAST_CONFIDENCE, _LEAST_CROWDED_CONFIDENCE = 0.75, 0.7
 _LEAST_WITH_HOLES = 0.02
 _LARGEST_DETECTION_UM = 40
 
 log = logging.getLogger(__name__)
-
-
-@dataclass(frozen=True)
-class ClassShape:
-    """A sample of one class's objects, in µm."""
-
-    area: Array
-    delta_area: Array
-    width: Array
-    """Four times area over perimeter: a disc's diameter, or twice a ribbon's width."""
-    has_holes: Array
-    touches_own_class: Array
-    is_nested: Array
-
-    @cached_property
-    def diameter(self) -> float:
-        return float(np.median(diameter_of(self.area)))
-
-    @cached_property
-    def is_compact(self) -> bool:
-        """Roundish objects of similar sizes, which can be counted."""
-        small, large = np.percentile(diameter_of(self.area), [20, 90])
-        roundness = np.median(self.width / diameter_of(self.area))
-        solidity = np.median(self.area / (self.area + self.delta_area))
-        return bool(
-            len(self.area) >= 3 and solidity > 0.88 and roundness > 0.75 and large < 3.5 * small
-        )
-
-    @property
-    def typical_size(self) -> float:
-        if self.is_compact:
-            return self.diameter
-        return float(np.percentile(self.width, 25, weights=self.area, method="inverted_cdf"))
-
-
-def _measure_class(name: str, parts: list[Part]) -> ClassShape | None:
-    total = sum(int((part.labels.objects.classes == name).sum()) for part in parts)
-    columns = []
-    for part in parts:
-        objects, mpp = part.labels.objects, part.slide.mpp
-        rows = np.flatnonzero(objects.classes == name)[:: total // _MOST_SAMPLES + 1]
-        sample = objects.geometries[rows]
-        area = shapely.area(sample)
-        own, other = shapely.STRtree(objects.geometries).query(sample, "dwithin", distance=1.5)
-        same = objects.classes[other] == name
-        pieces, owner = shapely.get_parts(sample, return_index=True)
-        filled = np.bincount(
-            owner, shapely.area(shapely.polygons(shapely.get_exterior_ring(pieces))), len(rows)
-        )
-        hulls = shapely.convex_hull(objects.geometries[other[~same]])
-        nested = own[~same][shapely.contains(hulls, shapely.centroid(sample[own[~same]]))]
-        columns.append(
-            (
-                area * mpp**2,
-                (shapely.area(shapely.convex_hull(sample)) - area) * mpp**2,
-                4 * area / shapely.length(sample) * mpp,
-                filled > 1.02 * area,
-                np.isin(np.arange(len(rows)), own[same & (rows[own] != other)]),
-                np.isin(np.arange(len(rows)), nested),
-            )
-        )
-    return ClassShape(*map(np.concatenate, zip(*columns, strict=True))) if total else None
 
 
 @dataclass(frozen=True)
@@ -106,10 +43,11 @@ class Plan:
     cleanup: list[list[CleanupGroup]]
     """For each group of classes, the candidates that validation chooses from, the default first."""
     shapes: dict[str, ClassShape]
+    has_background: bool
 
     @property
     def countable(self) -> list[str]:
-        return [name for name, shape in self.shapes.items() if shape.is_compact]
+        return [name for name, shape in self.shapes.items() if shape.is_countable]
 
     def as_recipe(self, pipeline: Pipeline) -> Recipe:
         """With the pipeline's clean-up, so that nothing is left to plan."""
@@ -129,7 +67,7 @@ class Plan:
             if not (shape := self.shapes.get(name)):
                 lines.append(f"  {name}: no object to learn from.")
                 continue
-            kind = "objects" if shape.is_compact else "regions"
+            kind = "objects" if shape.is_countable else "regions"
             holes = "with" if shape.has_holes.mean() >= _LEAST_WITH_HOLES else "without"
             lines.append(
                 f"  {name}: {kind} about {shape.typical_size:.3g} µm across, {holes} holes. "
@@ -141,7 +79,8 @@ class Plan:
 def plan_training(recipe: Recipe, study: Study, base: Model | None = None) -> Plan:
     split = split_study(study, base.card if base else None)
     classes, parts = study.classes, split.training
-    shapes = {name: shape for name in classes if (shape := _measure_class(name, parts))}
+    background = has_background(parts, study.values)
+    shapes = {name: shape for name in classes if (shape := measure_class(name, parts, background))}
     # The experts work at multiples of this size, so with many of them it starts one step finer.
     finer = 2 if recipe.second_stage and recipe.second_stage.resolutions > 2 else 1
     mpp = recipe.mpp or _working_mpp(shapes, parts, recipe.patch, finer)
@@ -149,20 +88,19 @@ def plan_training(recipe: Recipe, study: Study, base: Model | None = None) -> Pl
         joint = load_recipe("multires-joint")
         names = ("architecture", "patch", "batch", "object_share", "optimiser")
         recipe = _unless_changed(recipe, {name: getattr(joint, name) for name in names})
-    compact = {name: shape for name, shape in shapes.items() if shape.is_compact}
+    objects = {name: shape for name, shape in shapes.items() if shape.is_countable}
     boundary = 0 if recipe.second_stage else recipe.boundary
     if boundary is None:
-        crowded = any(each.touches_own_class.mean() > _TOUCHING_SHARE for each in compact.values())
-        # All classes share the boundary channel, which would fray the edges of regions.
-        boundary = 2 if crowded and len(compact) == len(shapes) else 0
-    if recipe.architecture is None and len(compact) == len(classes) == 1 and not boundary:
-        # Scattered objects of one class gain from more steps, and from seeing more background.
-        recipe = _unless_changed(recipe, {"batch": 4, "object_share": 0.4})
-    fine = boundary or min(shape.typical_size for shape in shapes.values()) / mpp < 32
+        boundary = 2 * any(shape.is_crowded(mpp) for shape in shapes.values())
+    if recipe.architecture is None and len(objects) == len(classes) and not boundary:
+        # Scattered objects gain from more steps, and from seeing more background.
+        scattered = {"batch": 4, "object_share": 0.4, "augmentation": "other-stains"}
+        recipe = _unless_changed(recipe, scattered)
+    fine = boundary or smallest_size(shapes) / mpp < 32
     architecture = recipe.architecture or Architecture(options={"output_stride": 2 if fine else 4})
     recipe = replace(recipe, mpp=mpp, architecture=architecture, boundary=boundary)
     cleanup = _cleanup_candidates(recipe, classes, shapes, mpp)
-    detections = [name for name, shape in compact.items() if shape.diameter < _LARGEST_DETECTION_UM]
+    detections = [name for name, shape in objects.items() if shape.diameter < _LARGEST_DETECTION_UM]
     if recipe.detections is not None:
         detections = Spellings(classes).chosen(recipe.detections, "recipe")
     pipeline = Pipeline(
@@ -172,10 +110,11 @@ def plan_training(recipe: Recipe, study: Study, base: Model | None = None) -> Pl
         networks={},
         keep_glass=any(slide.objects_on_glass for slide in study.slides),
         boundary=boundary,
+        regions=[name for name in shapes if name not in objects],
         cleanup=[candidates[0] for candidates in cleanup],
         detections=detections,
     )
-    return Plan(recipe, architecture, split, pipeline, cleanup, shapes)
+    return Plan(recipe, architecture, split, pipeline, cleanup, shapes, background)
 
 
 def _cleanup_candidates(
@@ -216,7 +155,7 @@ def _needs_context(shapes: dict[str, ClassShape], parts: list[Part], mpp: float)
     widest = max(
         np.percentile(s.width, 50, weights=s.area, method="inverted_cdf") for s in shapes.values()
     )
-    smallest = min(shape.typical_size for shape in shapes.values())
+    smallest = smallest_size(shapes)
     fits = _image_side(parts) > 4 * _FIELD_OF_VIEW * mpp
     return bool(fits and widest > _FIELD_OF_VIEW * mpp and smallest < 2 * _PIXELS_ACROSS * mpp)
 
@@ -225,7 +164,7 @@ def _is_harmful(steps: Cleanup, shapes: dict[str, ClassShape]) -> bool:
     for name, shape in shapes.items():
         damaged = (shape.area < steps.min_area) | (shape.width < 2 * steps.opening)
         damaged |= shape.has_holes & steps.fill_holes | shape.is_nested
-        if damaged.mean() > 0.2 or not shape.is_compact:
+        if damaged.mean() > 0.2 or not shape.is_countable:
             log.info("The recipe's clean-up would damage '%s', so the study sets it instead.", name)
             return True
     return False
@@ -237,19 +176,30 @@ def _image_side(parts: list[Part]) -> float:
 
 def _working_mpp(shapes: dict[str, ClassShape], parts: list[Part], patch: int, finer: int) -> float:
     native = float(np.median([part.slide.mpp for part in parts]))
-    wanted = min(shape.typical_size for shape in shapes.values()) / _PIXELS_ACROSS
+    wanted = smallest_size(shapes) / _PIXELS_ACROSS
     wanted = min(wanted, _COARSEST_MPP, _image_side(parts) / patch) / finer
     # A power of two times the scan's pixel size is the quickest to read.
     return round(native * 2 ** max(round(np.log2(wanted / native)), 0), 6)
 
 
+def smallest_size(shapes: dict[str, ClassShape]) -> float:
+    """Of the smallest structure, in µm. The kinds of one structure count by their numbers."""
+    sizes = []
+    for group in _groups(shapes, per_class=False):
+        typical, counts = zip(
+            *((shapes[n].typical_size, len(shapes[n].area)) for n in group), strict=True
+        )
+        sizes.append(float(np.average(typical, weights=counts)))
+    return min(sizes)
+
+
 def _groups(shapes: dict[str, ClassShape], per_class: bool) -> list[list[str]]:
-    """Compact classes of a similar size are taken for kinds of one structure."""
+    """Countable classes of a similar size are taken for kinds of one structure."""
     groups: list[list[str]] = []
     open_groups: list[list[str]] = []
     for name, shape in shapes.items():
-        can_join = shape.is_compact and shape.is_nested.mean() < 0.2 and not per_class
-        similar = (g for g in open_groups if 0.4 < shapes[g[0]].diameter / shape.diameter < 2.5)
+        can_join = shape.is_countable and shape.is_nested.mean() < 0.2 and not per_class
+        similar = (g for g in open_groups if any(shapes[n].is_sized_like(shape) for n in g))
         if can_join and (group := next(similar, None)):
             group.append(name)
         else:
@@ -259,18 +209,30 @@ def _groups(shapes: dict[str, ClassShape], per_class: bool) -> list[list[str]]:
 
 
 def _candidates(shapes: list[ClassShape], mpp: float, boundary: bool) -> list[Cleanup]:
-    small = min(float(np.percentile(shape.area, 5)) for shape in shapes)
-    if not shapes[0].is_compact:
+    small = float(np.percentile(np.concatenate([each.area for each in shapes]), 5))
+    if not shapes[0].is_countable:
         # Regions keep their outlines and holes. Only specks go, and the holes that they leave.
         speck = min(small / 4, (16 * mpp) ** 2)
-        return [Cleanup(min_area=round(speck, 1), min_hole=round(speck, 1)), Cleanup()]
+        pinhole = min(speck, *(shape.hole_area.min() / 4 for shape in shapes))
+        return [Cleanup(min_area=round(speck, 1), min_hole=round(float(pinhole), 1)), Cleanup()]
     solid = all(shape.has_holes.mean() < _LEAST_WITH_HOLES for shape in shapes)
+    diameter = float(np.median(diameter_of(np.concatenate([each.area for each in shapes]))))
     if boundary:
+        # The smallest outlines may be slivers at an image's edge, so they do not set it alone.
+        speck = max(0.8 * small, 0.1 * np.pi * diameter**2 / 4)
+        default = Cleanup(
+            fill_holes=solid,
+            min_area=round(speck, 1),
+            min_core=round(speck * 0.15, 2),
+            min_confidence=_LEAST_CROWDED_CONFIDENCE,
+            edge_share=2 * _EDGE_SHARE,
+        )
         return [
-            Cleanup(fill_holes=solid, min_area=round(small * share, 1))
-            for share in (0.15, 0.05, 0.3)
+            default,
+            replace(default, divide_above=0.7),
+            replace(default, divide_above=1),
+            replace(default, min_confidence=0),
         ]
-    diameter = min(shape.diameter for shape in shapes)
     dented = max(float(np.percentile(shape.delta_area, 95)) for shape in shapes)
     narrow = min(float(np.percentile(shape.width, 2)) for shape in shapes)
     # People leave small profiles unmarked, so the limit lies well below the smallest they drew.
@@ -282,11 +244,14 @@ def _candidates(shapes: list[ClassShape], mpp: float, boundary: bool) -> list[Cl
         min_area=round(speck, 1),
         split_two=round(max(dented, 0.06 * diameter**2), 1),
         at_waists=True,
+        min_confidence=_LEAST_CONFIDENCE,
+        edge_share=_EDGE_SHARE,
     )
     return [
         default,
+        replace(default, min_confidence=0),
         replace(default, min_area=round(speck / 2, 1)),
         replace(default, min_area=round(speck * 1.5, 1)),
         replace(default, split_two=0, at_waists=False),
-        Cleanup(fill_holes=solid, min_area=default.min_area),
+        Cleanup(fill_holes=solid, min_area=default.min_area, edge_share=_EDGE_SHARE),
     ]

@@ -12,7 +12,7 @@ import msgspec
 from msgspec.structs import replace
 
 from histobridge.errors import InputError, UsageError
-from histobridge.models.card import Architecture, Margin, Mpp, Positive
+from histobridge.models.card import Architecture, Margin, Mpp, Orientations, Positive
 from histobridge.models.folder import Model
 from histobridge.objects.settings import Cleanup, CleanupGroup
 from histobridge.slides.info import check_mpp
@@ -70,12 +70,12 @@ class Recipe(_Settings, frozen=True):
     boundary: Annotated[int, msgspec.Meta(ge=0, le=32)] | None = None
     object_share: Share = 0.6
     """The share of patches placed on an object. The classes take turns."""
-    augmentation: Literal["stain", "glomeruli", "flips", "none"] = "stain"
+    augmentation: Literal["stain", "other-stains", "glomeruli", "flips", "none"] = "stain"
     loss: Literal["dice-cross-entropy", "cross-entropy", "weighted-cross-entropy"] = (
         "dice-cross-entropy"
     )
     calibrate: bool = True
-    """Undo the bias towards rare classes that a weighted loss leaves in the output."""
+    """Undo the bias towards rare classes that a weighted loss, or taking turns, leaves."""
     optimiser: Optimiser = Optimiser()
     steps: Positive | None = None
     epochs: Positive | None = None
@@ -93,6 +93,10 @@ class Recipe(_Settings, frozen=True):
     """The classes that QuPath gets as detections."""
     int8: bool = False
     """Add an int8 graph for CPUs, if it validates as well."""
+    orientations: Orientations = 1
+    """For small images, if the network has one input."""
+    find_undrawn: bool = False
+    """Allow for objects that nobody drew, outside a region of interest."""
     normalise_color: bool = False
     correct_darkened: bool = False
     second_stage: SecondStage | None = None

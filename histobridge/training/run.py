@@ -127,7 +127,7 @@ def fit_model(
         pipeline = structs.replace(plan.pipeline, corrections=corrections)
         reader = SlideReader(study, pipeline, TileCache(_CACHE_MEGABYTES))
         stack.enter_context(closing(reader))
-        validator = Validator(reader, plan.split.validation, plan.countable)
+        validator = Validator(reader, plan.split.validation, plan.countable, request.base)
         stage = plan.recipe.second_stage
         if deadline is not None:
             exports = stage.resolutions + pipeline.channels if stage else 1

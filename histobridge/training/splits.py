@@ -31,6 +31,8 @@ class Part:
     slide: StudySlide
     labels: Labels
     tissue: Geometries
+    certain: shapely.Geometry | None = None
+    """Beyond this, unannotated tissue is only probably background. None for all of the region."""
 
     def within(self, place: shapely.Geometry) -> Part:
         region = shapely.intersection(self.labels.region, place)
@@ -46,9 +48,9 @@ class Part:
     @cached_property
     def known_tissue(self) -> Geometries:
         """Polygons of the tissue whose labels count."""
-        tissue = (
-            self.labels.objects.geometries if self.slide.unannotated == "sparse" else self.tissue
-        )
+        tissue = self.tissue
+        if self.slide.unannotated == "sparse":
+            tissue = np.array([*self.labels.objects.geometries, *self.labels.background], object)
         known = shapely.intersection(shapely.get_parts(tissue), self.labels.region)
         known = shapely.get_parts(
             shapely.difference(known, shapely.union_all(self.labels.excluded))
@@ -61,7 +63,7 @@ def whole_part(study: Study, slide: StudySlide, *, drawn_only: bool = False) -> 
         labels = study.labels(slide, drawn_only=drawn_only)
     whole = shapely.box(0, 0, slide.width, slide.height)
     labels = replace(labels, region=labels.region or whole)
-    return Part(slide, labels, study.tissue(slide)).within(whole)
+    return Part(slide, labels, study.tissue(slide), study.certain_region(slide)).within(whole)
 
 
 def classes_in(parts: Iterable[Part]) -> set[str]:
@@ -145,12 +147,18 @@ def _split(parts: list[Part], reference: Callable[[Part], Part], base: ModelCard
         validation.append(_cut(reference(part), ends[part])[1])
 
     has_slides, covered = bool(validation), classes_in(validation)
+    # The base model's own validation slides say nothing about a new lab's.
+    old = set(base.validation_slides if base else ())
+    has_new_slides = any(part.slide.fingerprint not in old for part in validation)
     for part in training:
         if base and part.slide.fingerprint in base.validation_slides:
             hold_out(part, base.held_out.get(part.slide.fingerprint))
             covered |= set(counts(part))
-        elif not has_slides and part.slide.fingerprint not in trained:
+        elif part in fresh and (
+            not has_slides or (not has_new_slides and counts(part).total() > 2)
+        ):
             hold_out(part)
+            covered |= set(counts(part))
     if has_slides and ends:
         description += ", and a separate part of some training slides"
     for name in sorted(classes_in(fresh)) if has_slides else ():

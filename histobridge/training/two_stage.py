@@ -27,7 +27,8 @@ from histobridge.raster.grid import Raster, Window, per_pixel
 from histobridge.raster.tiles import Cached
 from histobridge.support.arrays import Array
 from histobridge.support.progress import track
-from histobridge.training.loop import Learner, Loop, Quality
+from histobridge.training.loop import Learner, Lesson, Loop, Quality
+from histobridge.training.losses import Loss, build_loss
 from histobridge.training.methods import (
     Trained,
     base_channels,
@@ -37,7 +38,7 @@ from histobridge.training.methods import (
     steps_for,
     with_networks,
 )
-from histobridge.training.optimiser import Loss, build_loss, run_batch
+from histobridge.training.optimiser import batch_on, run_batch
 from histobridge.training.patches import Layer, Places, Sampler, SlideReader
 from histobridge.training.plan import Plan
 from histobridge.training.recipe import Recipe, Request
@@ -91,7 +92,8 @@ def train_two_stage(
         held_out = Sampler(places[1], layers_of, replace(recipe, augmentation="none"), 0)
         loss_of = build_loss(recipe, learner.card.outputs, sampler, request.device)
         validate = partial(_patch_quality, learner, recipe, held_out, loss_of)
-        Loop(learner, request, recipe, validate, checkpoints).run(sampler, loss_of, steps, end)
+        loop = Loop(learner, request, recipe, validate, checkpoints)
+        loop.run(Lesson(sampler, loss_of), steps, end)
         if learner.was_asked_to_stop:  # there is no model until every network has been trained
             raise KeyboardInterrupt
 
@@ -172,7 +174,8 @@ def _patch_quality(
     loss, size = 0.0, learner.card.outputs
     confusion = np.zeros(size * size)
     for number in range(int(np.clip(pixels / recipe.batch / recipe.patch**2, 1, 200))):
-        logits, labels = run_batch(learner.network, sampler.batch(number))[0]
+        batch = batch_on(sampler.batch(number), learner.network.mean.device)
+        logits, labels = run_batch(learner.network, batch)[0]
         loss += loss_of(logits, labels).item()
         pairs = (labels * size + logits.max(dim=1).indices)[labels != IGNORED]
         confusion += pairs.bincount(minlength=size * size).cpu().numpy()

@@ -12,7 +12,7 @@ from histobridge.models.card import Architecture, ModelCard
 from histobridge.models.folder import CARD, save_network
 from histobridge.models.networks import ARCHITECTURES, new_network
 from histobridge.models.networks.baselines import unpool
-from histobridge.models.networks.blocks import load_encoder_weights
+from histobridge.models.networks.encoders import load_encoder_weights
 from histobridge.models.runtimes import OnnxRuntime, TileTooLargeError
 from histobridge.models.torch_runtime import TorchRuntime
 from histobridge.raster.grid import Window
@@ -30,6 +30,10 @@ CASES |= {
 SMALL_CONTEXT = CASES["context-light"].options
 CASES |= {f"context {v}": Architecture("context", SMALL_CONTEXT | {"variant": v}) for v in "AEFHJ"}
 CASES["context both ways"] = Architecture("context", SMALL_CONTEXT | {"order": "bidirectional"})
+CASES |= {
+    f"{name} to stride {stride}": Architecture(options={"encoder": name, "output_stride": stride})
+    for name, stride in [("convnext-atto", 2), ("convnext-atto", 4)]
+}
 del CASES["multires"]  # its experts are the unet
 
 
@@ -169,7 +173,7 @@ def test_an_unreachable_hub_names_the_flag(monkeypatch):
 
 def test_a_gpu_that_torch_cannot_use_is_mentioned(monkeypatch, caplog):
     monkeypatch.setattr(runtimes, "_driver_sees_gpu", lambda: True)
-    monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
+    monkeypatch.setattr(runtimes, "_can_convolve_on", lambda _: False)
     assert runtimes.choose_device() == "cpu"
     assert "A GPU is present" in caplog.text
     with pytest.raises(HistobridgeError, match='device="cpu"'):
@@ -195,3 +199,35 @@ def test_waiting_tiles_go_in_batches_that_shrink_when_memory_runs_out():
         np.testing.assert_allclose(answer, tile.transpose(2, 0, 1), atol=1e-4)
     with pytest.raises(TileTooLargeError):
         runtime.logits(np.zeros((20, 20, 3), np.uint8))
+
+
+def test_a_tile_that_fails_takes_no_later_one_with_it():
+    """E3"""
+    runtime = TorchRuntime(torch.nn.Conv2d(3, 2, 1), "cpu")
+    with pytest.raises(RuntimeError, match="channels"):
+        runtime.logits(np.zeros((8, 8, 4), np.uint8))
+    assert runtime.logits(np.zeros((8, 8, 3), np.uint8)).shape == (2, 8, 8)
+
+
+@pytest.mark.parametrize("name", ["multires-joint", "context-light", "unet-light"])
+def test_tiles_that_are_padded_to_a_common_shape_keep_their_answers(name):
+    """E4"""
+    network, card = new_network(CASES[name], 2)
+    window, runtime = Window(0, 0, 200, 190), TorchRuntime(network, "cpu")
+    windows, rng = (window, *card.context_windows(window)), np.random.default_rng(0)
+    views = [rng.integers(0, 256, (*each.shape, 3), np.uint8) for each in windows]
+    plain, runtime.shape_step = runtime.logits(*views), 256
+    padded = runtime.logits(*views)
+    assert padded.shape == plain.shape
+    np.testing.assert_allclose(padded[:, :64, :64], plain[:, :64, :64], atol=0.02 * plain.std())
+
+
+def test_a_card_that_the_build_has_no_kernels_for_is_not_used(monkeypatch):
+    """E2"""
+
+    def no_kernel(*_):
+        raise RuntimeError("no kernel image is available for execution on the device")
+
+    assert runtimes._can_convolve_on("cpu")
+    monkeypatch.setattr(torch, "conv2d", no_kernel)
+    assert not runtimes._can_convolve_on("cpu")

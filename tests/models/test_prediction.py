@@ -1,8 +1,10 @@
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 from scipy.special import softmax
 
-from histobridge.models.prediction import _class_probabilities, foreground_probabilities
+from histobridge.models.prediction import _Averaged, _class_probabilities, foreground_probabilities
 
 
 @pytest.mark.parametrize("background", [0, 6], ids=["dense", "sparse"])
@@ -19,3 +21,16 @@ def test_the_classes_share_the_probability_of_a_boundary():
     logits = np.log([0.2, 0.3, 0.1, 0.4]).reshape(4, 1, 1)
     found = _class_probabilities(logits, np.True_, boundary=2)
     assert found[0, 0].tolist() == pytest.approx([0.2, 0.6, 0.2])
+
+
+@pytest.mark.parametrize("orientations", [2, 4, 8])
+def test_every_orientation_is_turned_back(orientations):
+    image, seen = np.random.default_rng(0).integers(0, 255, (13, 21, 3), np.uint8), set()
+
+    def logits(view):
+        seen.add(view.tobytes())
+        return np.moveaxis(view, 2, 0).astype(np.float32)
+
+    runtime = SimpleNamespace(logits=logits, workers=0, tile_scale=1)
+    found = _Averaged(runtime, orientations, 8).logits(image)
+    assert np.array_equal(found, np.moveaxis(image, 2, 0)) and len(seen) == orientations

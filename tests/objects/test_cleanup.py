@@ -174,3 +174,36 @@ def test_a_speck_of_one_region_leaves_no_hole_in_another(tmp_path):
     )
     assert found.classes.tolist() == ["1", "2"] and len(found.geometries[0].interiors) == 1
     assert shapely.area(found.geometries).sum() * 4 == sheet.area
+
+
+def test_an_object_is_found_before_it_is_typed():
+    """Neither class outweighs the boundary, but together they do."""
+    pixels = np.zeros((20, 30, 3), np.uint8)
+    pixels[5:15, 5:25] = 70, 80, 100
+    pixels[5:15, 5:12] = 80, 70, 100
+    group = CleanupGroup(["A", "B"], Cleanup(min_area=1))
+    found = extract_objects(ArrayRaster(pixels), ["A", "B"], [group], boundary=2)
+    assert (found.values.tolist(), shapely.area(found.polygons).tolist()) == ([2], [200])
+
+
+def test_a_region_leaves_an_objects_boundary_to_the_object():
+    pixels = np.full((30, 30, 3), (0, 250, 0), np.uint8)
+    pixels[10:20, 10:20], pixels[12:18, 12:18] = (0, 0, 250), (250, 0, 0)
+    found = extract_objects(ArrayRaster(pixels), ["A", "B"], [], boundary=2, regions=["B"])
+    assert dict(zip(found.values, shapely.area(found.polygons), strict=True)) == {1: 100, 2: 800}
+
+
+def test_an_object_that_the_edge_cuts_may_be_smaller():
+    regions = shapely.box([0, 10, 20], [5, 5, 0], [4, 14, 22], [15, 15, 2])
+    kept = clean(regions, np.ones(3), Cleanup(min_area=100, edge_share=0.25), Grid(40, 40))
+    assert shapely.bounds(kept).tolist() == [[0, 5, 4, 15]]
+
+
+def test_the_least_area_is_that_of_an_object_with_its_boundary():
+    pixels = np.zeros((20, 40, 2), np.uint8)
+    for left, side in ((2, 10), (20, 7)):
+        pixels[2 : 2 + side, left : left + side] = 0, 250
+        pixels[4:side, left + 2 : left + side - 2] = 250, 0
+    group = CleanupGroup(["A"], Cleanup(min_area=60, min_core=4))
+    found = extract_objects(ArrayRaster(pixels), ["A"], [group], boundary=2)
+    assert shapely.area(found.polygons).tolist() == [100]

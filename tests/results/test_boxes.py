@@ -148,7 +148,7 @@ def test_boxes_are_added_to_corrected_work_once_and_keep_its_review(cohort):
     cohort.segment(*flags, exports=())
     assert not len(boxes_in(file))
     row = cohort.row()
-    assert (row["deleted"], row["added"], row["confirmed"]) == (1, 0, 2)
+    assert (row["deleted"], row["added"], row["confirmed"]) == (1, 0, 3)  # two discs and DRAWN
 
 
 def test_boxes_go_into_a_project_locked_and_beside_what_it_has(cohort, monkeypatch):

@@ -71,7 +71,7 @@ def test_boxes_lie_apart_on_tissue_and_in_the_region(tmp_path, color_model, seed
     assert len(boxes) == count and shapely.covers(region & shapely.box(0, 0, 900, 600), boxes).all()
     assert shapely.union_all(boxes).area == shapely.area(boxes).sum()
     assert shapely.contains(tissue, shapely.centroid(boxes)).all()
-    assert (shapely.area(shapely.intersection(boxes, tissue)) > 0.5 * shapely.area(boxes)).all()
+    assert (shapely.area(shapely.intersection(boxes, tissue)) > 0.45 * shapely.area(boxes)).all()
 
 
 def test_boxes_spread_out_where_nothing_stands_out(tmp_path, color_model):

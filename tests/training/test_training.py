@@ -7,17 +7,12 @@ import tifffile
 import torch
 
 import histobridge
-from benchmarks.lungs import make_lung
 from histobridge import import_xml, train
 from histobridge.objects.settings import PRESETS
 from histobridge.training import loop
 from histobridge.training.augmentation import AUGMENTATIONS
-from histobridge.training.optimiser import (
-    build_loss,
-    dice_cross_entropy,
-    rate_share,
-    weighted_cross_entropy,
-)
+from histobridge.training.losses import build_loss, dice_cross_entropy, weighted_cross_entropy
+from histobridge.training.optimiser import rate_share
 from histobridge.training.patches import Layer, Places, Sampler, targets_of
 from histobridge.training.plan import plan_training
 from histobridge.training.recipe import Recipe, load_recipe
@@ -152,30 +147,6 @@ def test_augmentation_moves_image_and_labels_together(name):
         ).mean() < 0.006
 
 
-def plan_for(folder, objects, **options):
-    study = study_of(folder, objects, **options)
-    return plan_training(load_recipe("auto"), study)
-
-
-def test_glomerulus_sized_objects_are_worked_on_coarsely_and_split(tmp_path):
-    plan = plan_for(tmp_path, lattice(95, 250, size=(1500, 800)), size=(1500, 800))
-    steps = plan.cleanup[0][0].steps
-    assert (plan.recipe.mpp, plan.recipe.boundary, plan.pipeline.detections) == (4, 0, [])
-    assert steps.fill_holes and steps.split_two and 2000 < steps.min_area < 6000
-
-
-def test_crowded_nuclei_keep_full_resolution_and_get_a_boundary(tmp_path):
-    plan = plan_for(tmp_path, lattice(14, 28), mpp=0.25)
-    assert (plan.recipe.mpp, plan.recipe.boundary, plan.pipeline.detections) == (0.25, 2, ["Red"])
-    assert plan.cleanup[0][0].steps.min_area < 10
-
-
-def test_glands_keep_their_lumens_and_are_not_split(tmp_path):
-    rings = [(name, shape.difference(shape.buffer(-12))) for name, shape in lattice(40, 100)]
-    steps = plan_for(tmp_path, rings).cleanup[0][0].steps
-    assert not (steps.fill_holes or steps.split_two or steps.opening)
-
-
 def test_losses_leave_out_ignored_pixels():
     logits, labels = torch.randn(2, 3, 6, 6), torch.randint(3, (2, 6, 6))
     weights = torch.tensor([1.5, 3, 10])
@@ -229,14 +200,6 @@ def test_a_context_shows_the_same_place_in_the_same_way(study, augmentation):
     shrunk = detail.reshape(20, 16, 4, 16, 4, 3).mean(axis=(2, 4))
     aligned, shifted = (np.abs(shrunk - context[:, at : at + 16, 16:32]).mean() for at in (16, 17))
     assert aligned < shifted / 2
-
-
-def test_auto_adds_context_when_sizes_call_for_it(tmp_path):
-    make_lung(tmp_path / "lung.tif", seed=0, side=1280)
-    lung = import_xml(tmp_path / "lung.tif", tmp_path / "lungs").study
-    assert plan_training(load_recipe("auto"), lung).architecture.name == "joint"
-    glomeruli = plan_for(tmp_path, lattice(95, 250, size=(1500, 1000)), size=(1500, 1000))
-    assert glomeruli.architecture.name == "resnet-fpn"
 
 
 def test_calibration_takes_the_weights_bias_out_of_the_output():

@@ -1,4 +1,4 @@
-"""The networks on a pretrained ResNet-18: the default one, its joint form, and DeepLab v3+."""
+"""The networks on a pretrained encoder: the default one, its joint form, and DeepLab v3+."""
 
 from collections.abc import Sequence
 
@@ -6,25 +6,32 @@ import torch
 from monai.networks.blocks import SimpleASPP
 from torch import Tensor, nn
 
-from histobridge.models.networks.blocks import ResNetEncoder, conv, enlarge
+from histobridge.models.networks.blocks import conv, enlarge
+from histobridge.models.networks.encoders import ENCODERS, ResNetEncoder
 
 _WIDTH_AT_STRIDE = {2: 16, 4: 32, 8: 64, 16: 96, 32: 128}
+_DETAIL = 16
 
 
 class ResNetFPN(nn.Module):
     """The first stages of the encoder, under a thin feature pyramid."""
 
-    def __init__(self, channels: int, stages: int = 3, output_stride: int = 4) -> None:
+    def __init__(
+        self, channels: int, stages: int = 3, output_stride: int = 4, encoder: str = "resnet18"
+    ) -> None:
         super().__init__()
-        self.encoder = ResNetEncoder(stages, antialias=True)
-        self.stride = 2 ** (stages + 1)
-        if output_stride not in (2, 4, 8):
-            raise ValueError("output_stride must be 2, 4 or 8")
-        self.output_stride = output_stride
+        if encoder not in ENCODERS or output_stride not in (2, 4, 8):
+            known = " or ".join(ENCODERS)
+            raise ValueError(f"output_stride must be 2, 4 or 8, and encoder {known}")
+        self.encoder = ENCODERS[encoder](stages)
+        self.stride, self.output_stride = self.encoder.strides[-1], output_stride
+        levels = dict(zip(self.encoder.strides, self.encoder.widths, strict=True))
+        # An encoder that starts at stride 4 has no finer features to draw thin edges from.
+        self.detail = None if output_stride in levels else nn.Conv2d(3, _DETAIL, 4, 2, 1)
         skips = [
-            (width, _WIDTH_AT_STRIDE[2**depth])
-            for depth, width in enumerate(self.encoder.widths, 1)
-            if 2**depth >= output_stride
+            (width, _WIDTH_AT_STRIDE[stride])
+            for stride, width in ({2: _DETAIL} | levels).items()
+            if stride >= output_stride
         ][::-1]
         widths = [width for _, width in skips]
         self.laterals = nn.ModuleList(conv(inputs, width, 1) for inputs, width in skips)
@@ -34,7 +41,8 @@ class ResNetFPN(nn.Module):
         self.head = nn.Conv2d(widths[-1], channels, 1)
 
     def forward(self, image: Tensor) -> Tensor:
-        return self.decode(self.encoder(image))
+        detail = [self.detail(image).relu()] if self.detail else []
+        return self.decode([*detail, *self.encoder(image)])
 
     def decode(self, skips: list[Tensor]) -> Tensor:
         features = self.mixers[0](self.laterals[0](skips[-1]))
