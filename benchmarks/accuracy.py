@@ -5,7 +5,6 @@ stands in for it, and for the kidney the other labs and the training slide's own
 """
 
 import re
-import statistics
 import tempfile
 import tomllib
 from collections import defaultdict
@@ -60,11 +59,11 @@ class Run:
         return [each for each in training if each not in held_out], held_out
 
 
-def second_donor(run, model):
+def second_donor(run, model, iou=0.5):
     labels = run.data / "kidney/test-labels"
     found = run.segment(run.data / "kidney/test/VAN0008.tif", model) / "VAN0008.geojson"
     roi = labels / "valid-region.geojson"
-    return histobridge.evaluate(found, labels / "rater-a.geojson", roi=roi).pooled
+    return histobridge.evaluate(found, labels / "rater-a.geojson", roi=roi, iou=iou).pooled
 
 
 def own_slide(run, model):
@@ -89,6 +88,7 @@ def kidney(run):
     else:
         scores = second_donor(run, model)
         own = {"second donor, Dice": scores.mean_dice, "second donor, F1": scores.mean_f1}
+        own["second donor, F1 at IoU 0.2"] = second_donor(run, model, 0.2).mean_f1
     return own | other_labs(run, model)
 
 
@@ -140,12 +140,14 @@ def colon(run):
     maps = {"instance_maps": data / "train/instances", "renames": COLON, "slide_mpp": 0.25}
     histobridge.import_masks(training, data / "train/classes", run.folder / "study", **maps)
     found = run.segment(test, run.train(), slide_mpp=0.25)
-    one = dict.fromkeys(["1", "Object", *COLON.values()], "Nucleus")
+    truth = test[0].parents[1]
     scores = histobridge.evaluate(
-        found, test[0].parents[1] / "instances", instances=True, renames=one
+        found, truth / "classes", instance_maps=truth / "instances", renames=COLON
     )
-    slides = [each.classes["Nucleus"] for each in scores.slides.values()]
-    return {"panoptic quality": statistics.fmean(each.panoptic_quality for each in slides)}
+    return {
+        "panoptic quality, any class": scores.any_class_means["panoptic_quality"],
+        "F1, mean over the classes": scores.pooled.mean_f1,
+    }
 
 
 def nuclei(run):
@@ -182,7 +184,11 @@ def runs_of(given, folder):
     settings = tomllib.loads("\n".join(given.set))
     for name in given.only:
         minutes, steps = LENGTHS[name]
-        length = {"minutes": minutes} if given.timed else {"steps": given.steps or steps}
+        length = (
+            {"minutes": given.minutes or minutes}
+            if given.timed
+            else {"steps": given.steps or steps}
+        )
         options = length | {"recipe": given.recipe, "settings": settings, "device": given.device}
         for seed in range(given.seeds):
             for fold in range(FOLDS) if name == "biopsies" else [seed % FOLDS]:
@@ -197,6 +203,7 @@ def main():
     options.add_argument("--seeds", type=int, default=3)
     options.add_argument("--steps", type=int, help="instead of each data set's own")
     options.add_argument("--timed", action="store_true", help="train by minutes, not by steps")
+    options.add_argument("--minutes", type=float, help="with --timed, instead of each set's own")
     options.add_argument("--recipe", default="auto")
     options.add_argument("--set", action="append", default=[], metavar="NAME=VALUE")
     options.add_argument("--device", default="cpu")

@@ -27,9 +27,9 @@ class Cleanup(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     """Where holes are kept, smaller ones are still filled."""
     min_confidence: Annotated[float, msgspec.Meta(ge=0, le=1)] = 0
     """Drop objects whose mean probability of not being background is lower."""
-    edge_share: Annotated[float, msgspec.Meta(ge=0, le=1)] = 1
+    edge_share: Annotated[float, msgspec.Meta(ge=0, le=1)] = 1.0
     """The share of `min_area` that is asked of an object that the image's edge cuts."""
-    min_core: Size = 0
+    min_core: Size = 0.0
     """With learned boundaries, the least area inside them. Without it, `min_area` is that too."""
     divide_above: Annotated[float, msgspec.Meta(ge=0, le=1)] = 0.8
     """A core with several parts above this probability is divided. 1 divides none."""

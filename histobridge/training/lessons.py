@@ -73,6 +73,8 @@ class Lessons:
         )
         if not history.undrawn:
             return Lesson(self.sampler, self._loss)
+        if not self._validator.is_partial:
+            log.warning("The model finds many objects that nobody drew, and will learn from them.")
         self._validator.is_partial = True
         places = Places(parts, self._reader.pipeline.classes, self._seed)
         sampler = self._sampler(places, self._recipe)
