@@ -14,6 +14,7 @@ import shapely
 from histobridge.annotations import Annotations
 from histobridge.classes import UNCLASSIFIED_LABEL, Spellings
 from histobridge.errors import InputError, with_flags
+from histobridge.models.remarks import remarks_on
 from histobridge.objects.measure import diameter_of
 from histobridge.raster.pictures import TISSUE_COLOR
 from histobridge.results import figures
@@ -216,6 +217,7 @@ def _environment() -> jinja2.Environment:
         "flags": with_flags,
         "how_to_assign": lambda names: with_flags(_ASSIGN) % ", ".join(names),
         "number": _number,
+        "remarks": remarks_on,
         "percent": lambda share: "–" if share is None else f"{100 * share:.1f}%",
         "mm2": lambda area: f"{area / 1e6:,.{3 if area >= 1e4 or not area else 6}f}",
         "rgb": lambda color: "rgb({:d},{:d},{:d})".format(*color),

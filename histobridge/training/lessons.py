@@ -69,7 +69,7 @@ class Lessons:
     def _searched(self) -> Lesson:
         history = self._learner.history
         parts, history.undrawn = self._search.relabelled(
-            self._learner.network, history.search_pixels, history.searches > 1
+            self._learner.network, history.search_pixels, history.undrawn > 0
         )
         if not history.undrawn:
             return Lesson(self.sampler, self._loss)
@@ -78,7 +78,8 @@ class Lessons:
         self._validator.is_partial = True
         places = Places(parts, self._reader.pipeline.classes, self._seed)
         sampler = self._sampler(places, self._recipe)
-        return Lesson(sampler, self._loss, [*SEARCHES, 1][history.searches], self._searched)
+        until = next((at for at in SEARCHES if at > history.searched_at + 0.05), 1)
+        return Lesson(sampler, self._loss, until, self._searched)
 
     def _sampler(self, places: Places, recipe: Recipe) -> Sampler:
         layers_of = partial(self._reader.layers, network=self._learner.card, patch=recipe.patch)

@@ -34,6 +34,8 @@ from histobridge.training.recipe import Recipe, Request
 _VALIDATION_SHARE = 0.2
 # And each search for undrawn objects at this share.
 _SEARCH_SHARE = 0.08
+# What a network finds in its first steps tells nothing.
+_STEPS_BEFORE_SEARCH, _LATEST_FIRST_SEARCH = 150, 0.5
 _MOST_TIME_VALIDATING = 0.07
 _STEPS_BEFORE_ESTIMATE = _STEPS_BETWEEN_WAITS = 20
 _SECONDS_BETWEEN_CHECKPOINTS = 60
@@ -65,7 +67,7 @@ class History:
     validation_pixels: float = 0
     network_share: float = 0
     """The share of the steps' time that was spent in the network."""
-    searches: int = 0
+    searched_at: float = 0
     search_pixels: float = 0
     undrawn: int = 0
     """How many objects the last search found that nobody drew, if the slides are not complete."""
@@ -180,8 +182,9 @@ class Loop[Result: Quality]:
                     reserve = took * spare
                     stale = sum(at > history.best_step for at, _, _ in history.validations)
                     history.done = 1 if stale == recipe.patience else done
-                if self._lesson.until <= history.done < 1:
-                    history.searches += 1
+                is_ready = step >= _STEPS_BEFORE_SEARCH or done >= _LATEST_FIRST_SEARCH
+                if self._lesson.until <= history.done < 1 and is_ready:
+                    history.searched_at = done
                     seen = step / done * recipe.batch * recipe.patch**2
                     history.search_pixels = history.search_pixels or seen * _SEARCH_SHARE
                     distributed.share_weights(self._learner.network)

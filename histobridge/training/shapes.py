@@ -39,7 +39,8 @@ class ClassShape:
     hole_area: Array
     """The mean of its holes, or infinite if it has none."""
     gap: Array
-    """To the nearest other outline of the class, if that is close."""
+    """To the nearest outline of a like size in any class, if that is close."""
+    touches: Array
     touches_own_class: Array
     is_nested: Array
 
@@ -61,7 +62,7 @@ class ClassShape:
 
     def is_crowded(self, mpp: float) -> bool:
         """Whether neighbours would merge in pixels of that size."""
-        touching, close = self.touches_own_class.sum(), (self.gap <= 2 * mpp).sum()
+        touching, close = self.touches.sum(), (self.gap <= 2 * mpp).sum()
         # One pair among a few outlines is chance.
         least = max(_TOUCHING_SHARE * len(self.area), 2)
         return self.is_countable and bool(max(touching, close / 2) > least)
@@ -111,16 +112,23 @@ def measure_class(name: str, parts: list[Part], background: bool) -> ClassShape 
         same, gap = objects.classes[other] == name, np.full(len(rows), np.inf)
         # A speck beside a region is no neighbour.
         ratio = shapely.area(objects.geometries[other]) / area[own]
-        own_class = same & (rows[own] != other) & (np.abs(np.log(ratio)) < np.log(_WIDEST_SPREAD))
-        distances = shapely.distance(sample[own[own_class]], objects.geometries[other[own_class]])
-        np.minimum.at(gap, own[own_class], distances)
+        hulls = shapely.convex_hull(objects.geometries[other[~same]])
+        nested = own[~same][shapely.contains(hulls, shapely.centroid(sample[own[~same]]))]
+        is_like = (rows[own] != other) & (np.abs(np.log(ratio)) < np.log(_WIDEST_SPREAD))
+        distances = np.full(len(own), np.inf)
+        distances[is_like] = shapely.distance(
+            sample[own[is_like]], objects.geometries[other[is_like]]
+        )
+        # An object inside one of another class is told from it by its class.
+        is_inside = np.isin(own, nested) | shapely.contains(
+            sample[own], shapely.centroid(objects.geometries[other])
+        )
+        np.minimum.at(gap, own, np.where(is_inside & ~same, np.inf, distances))
         pieces, owner = shapely.get_parts(sample, return_index=True)
         filled = np.bincount(
             owner, shapely.area(shapely.polygons(shapely.get_exterior_ring(pieces))), len(rows)
         )
         holes = np.bincount(owner, shapely.get_num_interior_rings(pieces), len(rows))
-        hulls = shapely.convex_hull(objects.geometries[other[~same]])
-        nested = own[~same][shapely.contains(hulls, shapely.centroid(sample[own[~same]]))]
         columns.append(
             (
                 area * mpp**2,
@@ -132,6 +140,7 @@ def measure_class(name: str, parts: list[Part], background: bool) -> ClassShape 
                 ),
                 gap * mpp,
                 gap <= _CONTACT,
+                np.isin(np.arange(len(rows)), own[same & (distances <= _CONTACT)]),
                 np.isin(np.arange(len(rows)), nested),
             )
         )

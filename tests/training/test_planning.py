@@ -96,3 +96,13 @@ def test_auto_adds_context_when_sizes_call_for_it(tmp_path):
     assert plan_training(load_recipe("auto"), lung).architecture.name == "joint"
     glomeruli = plan_for(tmp_path, lattice(95, 250, size=(1500, 1000)), size=(1500, 1000))
     assert glomeruli.architecture.name == "resnet-fpn"
+
+
+def test_objects_that_touch_only_those_of_another_kind_get_a_boundary(tmp_path):
+    corners = [(x, y) for x in range(20, 800, 90) for y in range(20, 250, 60)]
+    pairs = [
+        (name, shapely.box(x + shift, y, x + shift + 20, y + 30))
+        for x, y in corners
+        for name, shift in (("Red", 0), ("Blue", 20))
+    ]
+    assert plan_for(tmp_path, pairs).recipe.boundary

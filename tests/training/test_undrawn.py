@@ -65,7 +65,7 @@ def test_a_training_that_stops_between_searches_ends_with_the_same_weights(
     whole = histobridge.train(study, tmp_path / "whole", **options)
 
     def interrupted(self, batch, number, done):
-        if number == 60:
+        if number == 95:
             signal.raise_signal(signal.SIGINT)
         step(self, batch, number, done)
 
