@@ -19,12 +19,12 @@ from benchmarks.common import parser, print_header, print_row, side_by_side
 LUNG = {"renames": {"1": "Tumor", "2": "Stroma", "3": "Normal"}, "ignore": ["0"]}
 COLON = {"1": "Other", "2": "Inflammatory", "3": "Epithelial", "4": "Spindle"}
 GLOMERULI = {"Non-sclerotic": "Glomerulus", "Sclerotic": "Glomerulus"}
-# The minutes that the goals allow, and the steps that two AVX2 cores take in them.
+# The minutes that the goals allow, and about the steps that two AVX2 cores take in them.
 LENGTHS = {
-    "kidney": (5, 2200),
-    "scattered": (5, 2000),
-    "biopsies": (3, 1250),
-    "colon": (10, 2600),
+    "kidney": (5, 2500),
+    "scattered": (5, 2200),
+    "biopsies": (3, 1400),
+    "colon": (10, 2500),
     "nuclei": (20, 5400),
     "lung": (10, 2800),
 }
