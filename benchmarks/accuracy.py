@@ -26,7 +26,7 @@ LENGTHS = {
     "biopsies": (3, 1400),
     "colon": (10, 2500),
     "nuclei": (20, 5400),
-    "lung": (10, 2800),
+    "lung": (10, 2100),
 }
 FOLDS = 4
 
