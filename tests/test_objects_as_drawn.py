@@ -13,7 +13,7 @@ import histobridge
 from histobridge import Annotations
 from histobridge.masks.labels import Labels
 from histobridge.masks.outlines import repeated_outlines
-from histobridge.study.layers import as_layer, layer_digest, review_layer
+from histobridge.study.layers import Lessons, as_layer, layer_digest, review_layer
 from tests.helpers import annotate, annotated_slide, disc, one_line_error
 
 CELLS = [disc(20 + 28 * (n % 10), 30 + 40 * (n // 10), 9) for n in range(20)]
@@ -93,7 +93,14 @@ def test_lobes_and_specks_are_no_objects_of_their_own():
 def test_an_object_that_a_region_cuts_in_two_counts_once():
     region = box(0, 0, 300, 200) - box(90, 0, 100, 160)
     drawn, nothing = Annotations.of([TUMOR], classes="A"), np.empty(0, object)
-    layer = review_layer(drawn, region, nothing, nothing, shapely.Polygon())
+    layer = review_layer(
+        drawn,
+        region,
+        nothing,
+        nothing,
+        shapely.Polygon(),
+        Lessons(np.False_, *[np.empty(0, object)] * 3),
+    )
     assert shapely.area(Labels.of(layer).objects.geometries).tolist() == [9000]
     scores = histobridge.evaluate(drawn, drawn, roi=Annotations.of([region])).pooled
     assert scores.classes["A"].true_positives == 1
